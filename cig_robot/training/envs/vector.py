@@ -1,0 +1,105 @@
+"""A Gymnasium vector environment, in any of its three autoreset modes."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+
+from cig_envs.contract import Observation
+from cig_envs.nested import autoreset_mode, copy_batch, map_leaves, protect_final_obs, set_rows, stack
+from cig_robot.training.envs.worlds import (
+    FLAGS,
+    ArrayStep,
+    Worlds,
+    clear_non_finite,
+    copy_arrays,
+    describe,
+    void_faults,
+)
+
+
+class VectorWorlds(Worlds):
+    def __init__(self, env: VectorEnv) -> None:
+        self.env = env
+        self.num_envs = env.num_envs
+        self.description = describe(env.single_observation_space, env.single_action_space, env.metadata)
+        self._space = self.description.observation_space
+        self._mode = autoreset_mode(env)
+        # Other vector environments may ignore `reset_mask` and restart every world.
+        self._resets_singly = self._mode == AutoresetMode.DISABLED or isinstance(
+            env.unwrapped, SyncVectorEnv | AsyncVectorEnv
+        )
+        protect_final_obs(env)
+        self._obs: Observation = None
+        self._began_broken = np.zeros(self.num_envs, dtype=bool)
+        self._awaiting_reset = np.zeros(self.num_envs, dtype=bool)
+
+    def reset(self, mask: np.ndarray, seed: int | None = None) -> Observation:
+        if not mask.any():
+            return self._obs
+        if not (mask.all() or self._resets_singly):
+            raise ValueError(f"{type(self.env.unwrapped).__name__} cannot reset only some of its worlds")
+        obs, _ = self.env.reset(seed=seed, options=None if mask.all() else {"reset_mask": mask.copy()})
+        obs = copy_batch(self._space, obs)
+        self._began_broken[mask] = clear_non_finite(obs, self.num_envs)[mask]
+        self._awaiting_reset &= ~mask
+        if not mask.all():
+            # A wrapper may have transformed the other worlds' observations a second time.
+            set_rows(obs, ~mask, map_leaves(lambda array: array[~mask], self._obs))
+        self._obs = obs
+        return obs
+
+    def step(self, actions: np.ndarray) -> ArrayStep:
+        obs, reward, terminated, truncated, info = self.env.step(actions)
+        terminated, truncated = np.array(terminated, dtype=bool), np.array(truncated, dtype=bool)
+        ended = terminated | truncated
+        self._obs = copy_batch(self._space, obs)
+        final_obs, flags = self._last_of_episodes(info, ended)
+        real = ~self._awaiting_reset
+        step = ArrayStep(
+            self._obs, final_obs, np.array(reward, dtype=np.float64), terminated, truncated, real, flags
+        )
+        fault = (clear_non_finite((final_obs, step.reward), self.num_envs) | self._began_broken) & real
+        self._began_broken = clear_non_finite(self._obs, self.num_envs)
+        step = void_faults(step, fault)
+
+        if self._mode == AutoresetMode.NEXT_STEP:
+            self._awaiting_reset = ended
+        if self._mode == AutoresetMode.DISABLED:
+            self.reset(ended | fault)
+        elif self._resets_singly:
+            self.reset(fault & ~ended)
+        return step._replace(obs=self._obs)
+
+    def _last_of_episodes(
+        self, info: dict[str, Any], ended: np.ndarray
+    ) -> tuple[Observation, dict[str, np.ndarray]]:
+        """Where the actions led, and the flags there, from before any restart within the step."""
+        final_obs, flags = copy_arrays(self._obs), _flags(info)
+        if self._mode == AutoresetMode.SAME_STEP and ended.any():
+            if "final_obs" not in info:
+                raise ValueError("a vector environment with same-step autoreset must give info['final_obs']")
+            set_rows(final_obs, ended, stack(self._space, [info["final_obs"][i] for i in ended.nonzero()[0]]))
+            if "final_info" in info:
+                final = _flags(info["final_info"])
+                flags = {
+                    name: np.where(ended, final.get(name, False), flags.get(name, False))
+                    for name in flags | final
+                }
+        return final_obs, flags
+
+    def render(self) -> Any:
+        frames = self.env.render()
+        return frames if frames is None or np.ndim(frames[0]) < 3 else frames[0]
+
+    def close(self) -> None:
+        self.env.close()
+
+
+def _flags(info: dict[str, Any]) -> dict[str, np.ndarray]:
+    return {
+        name: np.array(info[key], dtype=bool).reshape(-1) & info.get(f"_{key}", True)
+        for name, keys in FLAGS.items()
+        for key in keys
+        if key in info
+    }

@@ -1,0 +1,89 @@
+"""What the adapter needs from a group of outside worlds, in NumPy, and how their faults are handled."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from cig_envs.contract import Observation
+from cig_envs.nested import leaves, map_leaves
+from cig_robot.training.envs.spaces import batchable_action_space, batchable_observation_space
+
+# The contract's name for each flag, and the names that environments give it.
+FLAGS = {"success": ("is_success", "success"), "noise_time": ("noise_time",)}
+
+_LARGEST = np.finfo(np.float32).max
+
+
+class ArrayStep(NamedTuple):
+    """The contract's `Step` in arrays. `info` holds only the flags reported at this step."""
+
+    obs: Observation
+    final_obs: Observation
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    valid: np.ndarray
+    info: dict[str, np.ndarray]
+
+
+class Description(NamedTuple):
+    observation_space: gym.Space[Any]
+    action_space: gym.Space[Any]
+    render_fps: float | None
+
+
+class Worlds(ABC):
+    """Worlds that restart when their episodes end. Returned arrays are valid until the next call."""
+
+    num_envs: int
+    description: Description
+
+    @abstractmethod
+    def reset(self, mask: np.ndarray, seed: int | None = None) -> Observation:
+        """Restart the masked worlds, world `i` with `seed + i`, and observe all."""
+
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> ArrayStep: ...
+
+    @abstractmethod
+    def render(self) -> Any: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def describe(observation: gym.Space[Any], action: gym.Space[Any], metadata: dict[str, Any]) -> Description:
+    return Description(
+        batchable_observation_space(observation), batchable_action_space(action), metadata.get("render_fps")
+    )
+
+
+def clear_non_finite(batch: Observation, num_envs: int) -> np.ndarray:
+    """Zero every value that is not finite as a float32, and return which worlds had one."""
+    broken = np.zeros(num_envs, dtype=bool)
+    for array in leaves(batch):
+        if array.dtype.kind == "f":
+            finite = np.abs(array) <= _LARGEST if array.itemsize > 4 else np.isfinite(array)
+            if not finite.all():
+                broken |= ~finite.reshape(num_envs, -1).all(axis=1)
+                array[~finite] = 0
+    return broken
+
+
+def void_faults(step: ArrayStep, fault: np.ndarray) -> ArrayStep:
+    """End the episodes with a fault, and mark those rows as no transition."""
+    if not fault.any():
+        return step
+    return step._replace(
+        reward=np.where(fault, 0, step.reward),
+        terminated=step.terminated & ~fault,
+        truncated=step.truncated | fault,
+        valid=step.valid & ~fault,
+        info={name: flag & ~fault for name, flag in step.info.items()},
+    )
+
+
+def copy_arrays(batch: Observation) -> Observation:
+    return map_leaves(np.copy, batch)
