@@ -1,7 +1,7 @@
 """What the generated environments share: seeding, time limits, restarts, coverage and saving."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -9,6 +9,18 @@ from torch import Tensor
 
 from cig_envs.contract import BatchedEnv, Step
 from cig_envs.coverage import Coverage
+
+MAX_NUM_ENVS = 2**20
+
+
+def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
+    """`value` as an int, or an error that names the setting."""
+    is_whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    number = int(cast(int, value)) if is_whole else least - 1
+    if number < least or (most is not None and number > most):
+        allowed = f"of at least {least}" if most is None else f"from {least} to {most}"
+        raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}")
+    return number
 
 
 class Outcome(NamedTuple):
@@ -30,13 +42,9 @@ class Core(BatchedEnv):
     coverage: Coverage
 
     def __init__(self, num_envs: int, device: torch.device | str, max_episode_steps: int) -> None:
-        if num_envs < 1:
-            raise ValueError(f"num_envs must be at least 1, not {num_envs}")
-        if max_episode_steps < 1:
-            raise ValueError(f"max_episode_steps must be at least 1, not {max_episode_steps}")
-        self.num_envs = num_envs
+        self.num_envs = whole_number("num_envs", num_envs, 1, MAX_NUM_ENVS)
         self.device = torch.device(device)
-        self.max_episode_steps = max_episode_steps
+        self.max_episode_steps = whole_number("max_episode_steps", max_episode_steps, 1)
         self.generator = torch.Generator(self.device)
         self.layout_seed: int | None = None
         self.elapsed = torch.zeros(num_envs, dtype=torch.int64, device=self.device)
@@ -67,49 +75,76 @@ class Core(BatchedEnv):
         """The live tensors that, with the layout, decide the future."""
 
     def reset(self, mask: Tensor | None = None, *, seed: int | None = None, stream: int = 0) -> Tensor:
+        if mask is not None and (mask.dtype != torch.bool or mask.shape != (self.num_envs,)):
+            raise ValueError(f"mask must be {self.num_envs} booleans, not {mask.dtype} {list(mask.shape)}")
         if seed is None and self.layout_seed is None:
             seed = int(np.random.default_rng().integers(2**31))
         if seed is not None:
-            self.layout_seed = seed
+            seed = whole_number("seed", seed, 0)
             self.coverage = Coverage(self._generate(np.random.default_rng(seed)).to(self.device))
+            self.layout_seed = seed
             self.generator.manual_seed(int(np.random.default_rng([seed, stream, 1]).integers(2**63)))
-        if seed is not None or mask is None:
             self._obs = self._restart(self._everywhere)
-        else:
-            self._obs = torch.where(mask[:, None], self._restart(mask), self._obs)
-        return self._obs.clone()
+            return self._obs.clone()
+        return self._restart_where(self._everywhere if mask is None else mask, self._obs)
 
-    def step(self, action: Tensor, *, restart: bool = True) -> Step:
-        """With `restart` off, a world whose episode has ended waits for `reset`."""
-        if self.layout_seed is None:
-            raise RuntimeError("call reset() before step()")
-        outcome = self._advance(action)
+    def step(self, action: Tensor, *, restart: bool = True, void: Tensor | None = None) -> Step:
+        """With `restart` off, a world whose episode has ended waits for `reset`.
+
+        The step counts for nothing in the worlds marked `void`, as if they had a fault.
+        """
+        self._require_layout("step")
+        shape = (self.num_envs, *(self.action_space.shape or ()))
+        if action.shape != shape:
+            raise ValueError(f"action must have shape {list(shape)}, not {list(action.shape)}")
+        reward, terminated, info, fault = self._advance(action)
+        if void is not None:
+            fault = void if fault is None else fault | void
         self.elapsed += 1
-        self._obs = final_obs = self._observe()
+        final_obs = self._observe()
         truncated = self.elapsed >= self.max_episode_steps
-        reward, terminated, valid = outcome.reward, outcome.terminated, self._everywhere
-        if outcome.fault is not None:
-            valid = ~outcome.fault
-            reward = torch.where(valid, reward, 0)
+        if fault is None:
+            valid = self._everywhere.clone()
+        else:
+            valid = ~fault
+            reward = reward.masked_fill(fault, 0)
             terminated = terminated & valid
-            truncated |= outcome.fault
+            truncated |= fault
         self._record(valid)
-        obs = self.reset(terminated | truncated) if restart else final_obs.clone()
-        return Step(obs, final_obs, reward, terminated, truncated, valid.clone(), outcome.info)
+        if restart:
+            obs = self._restart_where(terminated | truncated, final_obs)
+        else:
+            obs = self._obs.copy_(final_obs).clone()
+        return Step(obs, final_obs, reward, terminated, truncated, valid, info)
+
+    def _require_layout(self, caller: str) -> None:
+        if self.layout_seed is None:
+            raise RuntimeError(f"call reset() before {caller}()")
 
     def _restart(self, mask: Tensor) -> Tensor:
         self._begin(mask)
         self.elapsed.masked_fill_(mask, 0)
-        return self._observe()
+        obs = self._observe()
+        self._record(mask)
+        return obs
+
+    def _restart_where(self, mask: Tensor, otherwise: Tensor) -> Tensor:
+        # Other worlds keep their observation, since observing again may draw new noise.
+        obs = torch.where(mask.unsqueeze(1), self._restart(mask), otherwise)
+        self._obs.copy_(obs)
+        return obs
 
     def _record(self, counted: Tensor) -> None:
         cells = self._cells()
-        self.coverage.record(cells, counted[:, None].expand_as(cells))
+        if cells.numel() > self.num_envs:
+            counted = counted.unsqueeze(1).expand_as(cells)
+        self.coverage.record(cells, counted)
 
     def _saved(self) -> dict[str, Tensor]:
         return {**self._state(), "elapsed": self.elapsed, "obs": self._obs, "visits": self.coverage.visits}
 
     def state_dict(self) -> dict[str, Any]:
+        self._require_layout("state_dict")
         return {
             "layout_seed": self.layout_seed,
             "generator": self.generator.get_state(),
@@ -117,10 +152,19 @@ class Core(BatchedEnv):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> Tensor:
-        self.reset(seed=state["layout_seed"])
-        # Each kind of device has its own generator format; on another kind the fresh stream stands.
+        # A layout that is already built stays, so a captured graph still points at live tensors.
+        if state["layout_seed"] != self.layout_seed:
+            self.reset(seed=state["layout_seed"])
+        live, saved = self._saved(), state["tensors"]
+        for name, tensor in live.items():
+            if name not in saved or saved[name].shape != tensor.shape:
+                raise ValueError(
+                    f"the saved state has no {name!r} of shape {list(tensor.shape)}: "
+                    "it comes from another environment, num_envs or difficulty"
+                )
+        for name, tensor in live.items():
+            tensor.copy_(saved[name])
+        # Each kind of device has its own generator format; on another kind the present stream stands.
         if state["generator"].shape == self.generator.get_state().shape:
             self.generator.set_state(state["generator"].cpu())
-        for name, tensor in self._saved().items():
-            tensor.copy_(state["tensors"][name])
         return self._obs.clone()

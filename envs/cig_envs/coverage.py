@@ -13,15 +13,16 @@ class Coverage:
 
     def __init__(self, reachable: Tensor) -> None:
         self.reachable = reachable
-        self.visits = torch.zeros_like(reachable, dtype=torch.int64)
+        self.visits = torch.zeros(reachable.shape, dtype=torch.int64, device=reachable.device)
+        self._total = reachable.sum()
 
     def record(self, cells: Tensor, counted: Tensor) -> None:
-        """Add a visit to each flat index in `cells` where `counted`, of the same shape, is true."""
+        """Add a visit to each flat index in `cells` where `counted`, with as many entries, is true."""
         self.visits.view(-1).index_add_(0, cells.flatten(), counted.flatten().long())
 
     def visited(self) -> Tensor:
         """How many reachable cells have been visited."""
-        return ((self.visits > 0) & self.reachable).sum()
+        return (self.visits.bool() & self.reachable).count_nonzero()
 
     def fraction(self) -> Tensor:
-        return self.visited() / self.reachable.sum()
+        return self.visited() / self._total

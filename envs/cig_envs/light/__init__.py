@@ -1,0 +1,1 @@
+"""The five environments that need no physics engine."""
