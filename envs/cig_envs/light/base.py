@@ -1,7 +1,7 @@
 """What the light environments share: difficulty levels, a solver, and a picture."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import TypeVar
 
 import gymnasium as gym
@@ -9,14 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cig_envs.core import Core, whole_number
+from cig_envs.core import Core
 
 Level = TypeVar("Level")
 
 
-def level(levels: Sequence[Level], difficulty: int) -> Level:
-    """The sizes for a difficulty, which counts from 1."""
-    return levels[whole_number("difficulty", difficulty, 1, len(levels)) - 1]
+def level(levels: Mapping[str, Level], difficulty: str) -> Level:
+    """The sizes that a difficulty stands for."""
+    if difficulty not in levels:
+        raise ValueError(f"difficulty must be one of {', '.join(levels)}, not {difficulty!r}")
+    return levels[difficulty]
 
 
 def switch(name: str, value: object) -> bool:

@@ -10,7 +10,7 @@ from cig_envs.light.base import level, switch
 from cig_envs.light.tabular import Tables, steps_from
 from cig_envs.light.tiles import FLOOR, MOVES, VIEW_CHANNELS, WALL, TileCore, grow_tree, walking
 
-JUNCTIONS_PER_SIDE = (4, 12, 24, 32, 40)
+JUNCTIONS_PER_SIDE = {"easy": 5, "medium": 25, "hard": 40}
 LONGEST_WAY = 240  # steps from the start, so that every tile is in reach of an episode
 SCREEN_SIDE = 4
 SCREEN_CHANNELS = SCREEN_SIDE**2
@@ -29,7 +29,7 @@ class MazeWorld(TileCore):
         num_envs: int = 1,
         device: torch.device | str = "cpu",
         *,
-        difficulty: int = 3,
+        difficulty: str = "medium",
         max_episode_steps: int = 300,
         branching: float = 0.1,
         television: bool = False,
