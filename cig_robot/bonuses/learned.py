@@ -1,0 +1,86 @@
+"""What bonuses with a trained network share: the replay buffer and the gradient steps."""
+
+import math
+from abc import abstractmethod
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from cig_robot.bonuses.base import Bonus, Transitions
+from cig_robot.models.optimiser import Optimiser
+from cig_robot.models.ring import Ring
+from cig_robot.settings.bonus import LearnedSettings
+
+LearnedT = TypeVar("LearnedT", bound=LearnedSettings)
+
+MAX_REPLAY_BYTES = 512 * 2**20
+
+
+class Sample(NamedTuple):
+    """Raw columns of valid transitions."""
+
+    obs: Tensor
+    action: Tensor
+    next_obs: Tensor
+
+
+class LearnedBonus(Bonus[LearnedT]):
+    """A subclass makes its networks in `_build_networks`, and gives `_novelty` and `_loss`."""
+
+    learnt_until: Tensor
+
+    @abstractmethod
+    def _build_networks(self) -> None:
+        """Every parameter that requires a gradient is trained."""
+
+    @abstractmethod
+    def _novelty(self, batch: Transitions, remember: bool, ordered: bool) -> Tensor:
+        """The raw reward, as `Bonus._raw_reward` describes it."""
+
+    @abstractmethod
+    def _loss(self, sample: Sample) -> Tensor:
+        """The loss of a `[*batch_shape, columns]` sample."""
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return (self.settings.batch_size,)
+
+    def _build(self) -> None:
+        self._build_networks()
+        self._widths = [self.observations.size, self.actions.size, self.observations.size]
+        width = sum(self._widths)
+        self.replay = Ring(min(self.settings.replay_size, MAX_REPLAY_BYTES // (4 * width)), width)
+        self.register_buffer("learnt_until", torch.zeros((), dtype=torch.int64))
+        # Counted from shapes, so that the number of steps needs nothing from the device.
+        self._rows_offered = 0
+        self.optimiser = Optimiser(self.parameters(), self.settings.learning_rate)
+
+    def _raw_reward(self, batch: Transitions, remember: bool, ordered: bool) -> Tensor:
+        if remember:
+            self.replay.add(torch.cat([batch.obs, batch.action, batch.next_obs], -1), batch.valid)
+            self._rows_offered += batch.valid.numel()
+        return self._novelty(batch, remember, ordered)
+
+    def _learn(self) -> dict[str, Tensor]:
+        settings = self.settings
+        steps = math.ceil(settings.passes * self._rows_offered / settings.batch_size)
+        fresh = self.replay.added - self.learnt_until
+        rank = torch.arange(settings.batch_size, device=self.device)
+        latest = torch.where(rank < settings.replay_share * settings.batch_size, self.replay.added, fresh)
+        total = torch.zeros((), device=self.device)
+        for _ in range(steps):
+            rows = self.replay.pick(self.random.uniform(*self.batch_shape), latest)
+            with torch.enable_grad():
+                loss = self._loss(Sample(*rows.split(self._widths, -1)))
+                self.optimiser.step(loss, skip=fresh == 0)
+            total += loss.detach()
+        self.learnt_until.copy_(self.replay.added)
+        self._rows_offered = 0
+        return {"loss": total / max(steps, 1)}
+
+    def get_extra_state(self) -> Any:
+        return torch.tensor(self._rows_offered)
+
+    def set_extra_state(self, state: Any) -> None:
+        self._rows_offered = int(state)

@@ -1,0 +1,109 @@
+"""How the actor's outputs become actions, for continuous and for discrete spaces.
+
+Both kinds draw samples as action columns, and the space decodes those for the environment.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from cig_robot.models.randomness import Randomness
+from cig_robot.spaces import Choices, Levers
+
+
+class Gaussian(nn.Module):
+    """Independent normals around the outputs. Samples are clipped only on their way out."""
+
+    LOG_STD_RANGE = (-5.0, 0.0)
+
+    def __init__(self, actions: Levers, initial_std: float) -> None:
+        super().__init__()
+        self.bounded = actions.bounded
+        self.log_std = nn.Parameter(torch.full((actions.size,), math.log(initial_std)))
+
+    def constrain(self) -> None:
+        """Keep the spread in range. Clipped actions would let entropy grow for nothing."""
+        self.log_std.detach().clamp_(*self.LOG_STD_RANGE)
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+    def sample(self, outputs: Tensor, random: Randomness) -> Tensor:
+        return torch.addcmul(outputs, random.normal(*outputs.shape), self.log_std.exp())
+
+    def sample_uniform(self, outputs: Tensor, random: Randomness) -> Tensor:
+        return random.uniform(*outputs.shape) * 2 - 1
+
+    def log_prob(self, outputs: Tensor, sample: Tensor) -> Tensor:
+        distance = ((sample - outputs) * torch.exp(-self.log_std)).square().sum(-1)
+        return -0.5 * distance - (self.log_std + 0.5 * math.log(2 * math.pi)).sum()
+
+    def uniform_log_prob(self, sample: Tensor) -> Tensor:
+        return torch.where(sample.abs().amax(-1) <= 1, -sample.shape[-1] * math.log(2), -math.inf)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        """Per action dimension."""
+        return (self.log_std.mean() + 0.5 * math.log(2 * math.pi * math.e)).expand(outputs.shape[:-1])
+
+    def overshoot(self, outputs: Tensor) -> Tensor:
+        """How far the means lie past the bounds, where every sample would be clipped alike."""
+        return ((outputs.abs() - 1).relu() * self.bounded).square().mean(-1)
+
+    def deviation(self, outputs: Tensor, sample: Tensor) -> Tensor:
+        """A sample less its expected value."""
+        return sample - outputs
+
+    def variance_of(self, slopes: Tensor, outputs: Tensor) -> Tensor:
+        """The exact variance of `slopes · sample`."""
+        return (slopes * self.log_std.exp()).square().sum(-1)
+
+
+class Categorical(nn.Module):
+    """One independent choice for each entry of the action. The outputs are their logits."""
+
+    def __init__(self, actions: Choices) -> None:
+        super().__init__()
+        self.actions = actions
+        self._options: list[int] = actions.options.tolist()
+
+    def constrain(self) -> None:
+        """Any logits are allowed."""
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        best = [logits.argmax(-1) for logits in outputs.split(self._options, -1)]
+        return self.actions.one_hot(torch.stack(best, -1))
+
+    def sample(self, outputs: Tensor, random: Randomness) -> Tensor:
+        gumbel = -random.uniform(*outputs.shape).log_().neg_().log_()
+        return self.mode(outputs + gumbel)
+
+    def sample_uniform(self, outputs: Tensor, random: Randomness) -> Tensor:
+        return self.mode(random.uniform(*outputs.shape))
+
+    def log_prob(self, outputs: Tensor, sample: Tensor) -> Tensor:
+        return (self._log_probs(outputs) * sample).sum(-1)
+
+    def uniform_log_prob(self, sample: Tensor) -> Tensor:
+        return sample.new_full(sample.shape[:-1], -sum(map(math.log, self._options)))
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        """Per action dimension."""
+        log_probs = self._log_probs(outputs)
+        return -(log_probs.exp() * log_probs).sum(-1) / len(self._options)
+
+    def overshoot(self, outputs: Tensor) -> Tensor:
+        return outputs.new_zeros(outputs.shape[:-1])
+
+    def deviation(self, outputs: Tensor, sample: Tensor) -> Tensor:
+        """A sample less its expected value."""
+        return sample - self._log_probs(outputs).exp()
+
+    def variance_of(self, slopes: Tensor, outputs: Tensor) -> Tensor:
+        """The exact variance of `slopes · sample`."""
+        weighted = self._log_probs(outputs).exp() * slopes
+        means = torch.stack([part.sum(-1) for part in weighted.split(self._options, -1)], -1)
+        return ((weighted * slopes).sum(-1) - means.square().sum(-1)).clamp(min=0)
+
+    def _log_probs(self, outputs: Tensor) -> Tensor:
+        return torch.cat([logits.log_softmax(-1) for logits in outputs.split(self._options, -1)], -1)

@@ -1,0 +1,65 @@
+"""Every setting of a training run."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from cig_robot.settings import baselines
+from cig_robot.settings.bonus import ScaleSettings
+from cig_robot.settings.checked import Checked, Positive, Range
+from cig_robot.settings.cig import PAPER, CIGSettings
+from cig_robot.settings.ppo import PolicySettings, PPOSettings
+
+BonusName = Literal[
+    "cig", "cig-paper", "none", "epsilon-greedy", "icm", "rnd", "vime", "re3", "disagreement", "e3b"
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ScaleSettings):
+    env: str = "RoboManip-v2"
+    """One of the six environments, or any Gymnasium id, such as FetchPush-v4 or module:Id-v0."""
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    """Keyword arguments of the environment, such as task=lift television=true."""
+    noise: Literal["none", "television", "remote", "sensors"] = "none"
+    """Noise added to the environment's observations."""
+    noise_kwargs: dict[str, Any] = field(default_factory=dict)
+    """Keyword arguments of that noise."""
+    bonus: BonusName = "cig"
+    """The exploration method."""
+    explore_only: bool = False
+    """Hide the task's reward from the learner. It is still reported, and penalties still apply."""
+    steps: Annotated[int, Range(1, 10**13)] = 1_500_000
+    """Environment steps in all. The run ends with the rollout that reaches them."""
+    seed: Annotated[int, Range(0, 2**32 - 1)] = 0
+    """Decides the layout, the weights and every random draw."""
+    device: str = "auto"
+    """auto, cpu, cuda or cuda:N."""
+    num_envs: Annotated[int, Range(1, 2**20)] = 64
+    """Environments that step together."""
+    workers: Annotated[int, Range(0, 1024)] = 0
+    """Processes that step an outside environment. 0 steps it in this one."""
+    threads: Annotated[int, Range(0, 1024)] = 0
+    """Threads for PyTorch, the kernels and the physics. 0 keeps PyTorch's number."""
+    checkpoint_seconds: Positive = 120
+    """Time between checkpoints."""
+
+    policy: PolicySettings = field(default_factory=PolicySettings)
+    ppo: PPOSettings = field(default_factory=PPOSettings)
+    cig: CIGSettings = field(default_factory=CIGSettings)
+    cig_paper: CIGSettings = PAPER
+    """CIG as the paper states it."""
+    icm: baselines.ICMSettings = field(default_factory=baselines.ICMSettings)
+    rnd: baselines.RNDSettings = field(default_factory=baselines.RNDSettings)
+    vime: baselines.VIMESettings = field(default_factory=baselines.VIMESettings)
+    re3: baselines.RE3Settings = field(default_factory=baselines.RE3Settings)
+    disagreement: baselines.DisagreementSettings = field(default_factory=baselines.DisagreementSettings)
+    e3b: baselines.E3BSettings = field(default_factory=baselines.E3BSettings)
+
+    @property
+    def bonus_settings(self) -> Checked | None:
+        """The chosen bonus's table, or None for a method that adds no reward."""
+        return getattr(self, self.bonus.replace("-", "_"), None)
+
+    @property
+    def epsilon(self) -> float:
+        return self.policy.epsilon if self.bonus == "epsilon-greedy" else 0.0
