@@ -1,0 +1,116 @@
+"""`score` as a torch.library operation, so that torch.compile and CUDA graphs can hold it."""
+
+import warnings
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+
+from cig_robot.ops import native, reference
+from cig_robot.ops.interface import Score, check_arguments, check_types
+
+# `torch.library.custom_op` would do the same with several more layers of Python on each call.
+_library = torch.library.Library("cig_robot", "DEF")
+_library.define(
+    "score(Tensor mean, Tensor log_var, Tensor? alpha_tensor, float alpha, str estimator, float resolution,"
+    " Tensor? weights, Tensor? competence) -> Tensor",
+    tags=(torch.Tag.pt2_compliant_tag,),
+)
+_operation = torch.ops.cig_robot.score.default
+
+
+def score(
+    mean: Tensor,
+    log_var: Tensor,
+    alpha: Tensor | float,
+    estimator: str = "moment",
+    *,
+    resolution: float = 0.0,
+    weights: Tensor | None = None,
+    competence: Tensor | None = None,
+) -> Score:
+    """Scores an ensemble of K diagonal Gaussians in one pass. It has no gradient; `reference.score` does.
+
+    Args:
+        mean: [K, ..., D], float32 or bfloat16, or float16 on CUDA. K is from 2 to 32.
+        log_var: the same shape and dtype. A member's variance is `exp(log_var) + resolution`.
+        alpha: the gate's threshold, a float or a 0-d tensor.
+        estimator: of the mixture's entropy: "moment", "bhattacharyya" or "kl".
+        resolution: a variance below which differences stop mattering.
+        weights: [D], not negative. Scales each channel's term in every sum; 0 removes the channel.
+        competence: [...]. Scales the reward.
+
+    Returns:
+        float32 tensors of shape [...]: novelty, the members' mean entropy, `gate = sigmoid(alpha - entropy)`
+        and `reward = novelty * gate * competence`.
+    """
+    check_types(mean, log_var, weights, competence)
+    alphas = (alpha, 0.0) if isinstance(alpha, Tensor) else (None, alpha)
+    return Score(*_operation(mean, log_var, *alphas, estimator, resolution, weights, competence).unbind())
+
+
+def _check(mean: Tensor, log_var: Tensor, alpha_tensor: Tensor | None, alpha: float, *options: Any) -> None:
+    check_arguments(mean, log_var, alpha_tensor, *options)
+    dtypes = native.CPU_DTYPES if mean.is_cpu else native.CUDA_DTYPES
+    shape = mean.shape
+    if mean.dtype not in dtypes:
+        raise TypeError(
+            f"ops.score takes dtype {' or '.join(map(str, dtypes))} on {mean.device.type}, not {mean.dtype};"
+            " ops.reference.score takes any"
+        )
+    if shape[0] > native.MAX_MEMBERS or shape[-1] > native.MAX_CHANNELS:
+        raise ValueError(
+            f"ops.score takes shape [K, ..., D] with K <= {native.MAX_MEMBERS} and D <= {native.MAX_CHANNELS},"
+            f" not {list(shape)}; ops.reference.score takes any"
+        )
+
+
+def _run(mean: Tensor, *arguments: Any) -> Tensor:
+    _check(mean, *arguments)
+    if mean.is_cpu or (mean.is_cuda and native.has_cuda_kernel(mean.get_device())):
+        return native.score(mean, *arguments)
+    return _run_reference(mean, *arguments)
+
+
+def _run_reference(
+    mean: Tensor,
+    log_var: Tensor,
+    alpha_tensor: Tensor | None,
+    alpha: float,
+    estimator: str,
+    resolution: float,
+    weights: Tensor | None,
+    competence: Tensor | None,
+) -> Tensor:
+    warnings.warn(
+        f"this install of cig-robot has no kernel that runs on {mean.device}, so ops.score uses the much slower"
+        " PyTorch reference. For an NVIDIA card, reinstall with an nvcc that the driver supports on the PATH.",
+        stacklevel=1,
+    )
+    found = reference.score(
+        mean.float(),
+        log_var.float(),
+        alpha if alpha_tensor is None else alpha_tensor,
+        estimator,
+        resolution=resolution,
+        weights=weights,
+        competence=competence,
+    )
+    return torch.stack(found)
+
+
+def _fake(mean: Tensor, *arguments: Any) -> Tensor:
+    _check(mean, *arguments)
+    return mean.new_empty((4, *mean.shape[1:-1]), dtype=torch.float32)
+
+
+def _refuse_gradient(context: Any, gradient: Tensor) -> NoReturn:
+    raise RuntimeError(
+        "cig_robot.ops.score has no gradient. Use cig_robot.ops.reference.score to differentiate, or detach"
+        " the inputs."
+    )
+
+
+_library.impl("score", _run, "CompositeExplicitAutograd")
+torch.library.register_fake(_operation, _fake, lib=_library)
+torch.library.register_autograd(_operation, _refuse_gradient, lib=_library)

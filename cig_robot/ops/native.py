@@ -1,0 +1,130 @@
+"""Hands checked tensors to the native module, and says what that module can run."""
+
+import functools
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cig_robot.ops import threads
+from cig_robot.ops.interface import ESTIMATORS
+
+try:
+    import _cig_kernels
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "cig-robot's native module is not built: run `pip install .` in the checkout"
+    ) from error
+
+MAX_MEMBERS: int = _cig_kernels.MAX_MEMBERS
+MAX_CHANNELS = 2**30
+# In the order of the native module's enumeration. The CPU kernels read the first two.
+CUDA_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
+CPU_DTYPES = CUDA_DTYPES[:2]
+
+_CPU_KERNELS: dict[str, bool] = _cig_kernels.CPU_KERNELS
+_CPU_KERNEL = next(name for name, usable in _CPU_KERNELS.items() if usable)
+
+
+def kernel_name(device: torch.device | str) -> str:
+    """What `score` runs on a device: "cuda", "avx512", "avx2", "baseline" or "reference"."""
+    device = torch.device(device)
+    if device.type == "cpu":
+        return _CPU_KERNEL
+    if device.type == "cuda":
+        if not torch.cuda.is_available():
+            raise RuntimeError(f"device {device} was asked for, but torch finds no CUDA device")
+        if has_cuda_kernel(torch.cuda.current_device() if device.index is None else device.index):
+            return "cuda"
+    return "reference"
+
+
+def build_info() -> dict[str, Any]:
+    """What this install was built with, and which of its CPU kernels this processor can run."""
+    return {
+        "cpu_kernels_built": list(_CPU_KERNELS),
+        "cpu_kernels_usable": [name for name, usable in _CPU_KERNELS.items() if usable],
+        "cpu_threads": threads.available()[0],
+        "cuda_version": _cig_kernels.CUDA_VERSION,
+        "cuda_architectures": _cig_kernels.CUDA_ARCHITECTURES.split(),
+    }
+
+
+@functools.cache
+def has_cuda_kernel(device_index: int) -> bool:
+    return _cig_kernels.CUDA_VERSION is not None and _cig_kernels.cuda_runs_on(device_index)
+
+
+def score(
+    mean: Tensor,
+    log_var: Tensor,
+    alpha_tensor: Tensor | None,
+    alpha: float,
+    estimator: str,
+    resolution: float,
+    weights: Tensor | None,
+    competence: Tensor | None,
+) -> Tensor:
+    """Returns [4, ...]: novelty, entropy, gate and reward. `alpha_tensor`, if given, replaces `alpha`."""
+    members, *batch, channels = mean.shape
+    rows = math.prod(batch)
+    out = mean.new_empty((4, *batch), dtype=torch.float32)
+    if rows == 0:
+        return out
+
+    # Any copies stay bound to these names until the kernel has been run or queued.
+    mean, log_var = _as_rows(mean, rows), _as_rows(log_var, rows)
+    weights, competence = _as_floats(weights), _as_floats(competence)
+    alpha_addresses = (0, 0)
+    if alpha_tensor is not None:
+        if alpha_tensor.is_cpu:
+            alpha = float(alpha_tensor.item())
+        elif alpha_tensor.dtype == torch.float64:
+            alpha_addresses = (0, alpha_tensor.data_ptr())
+        else:
+            alpha_tensor = alpha_tensor.float()
+            alpha_addresses = (alpha_tensor.data_ptr(), 0)
+
+    problem = (  # The fields of csrc/problem.h.
+        *_locate(mean),
+        *_locate(log_var),
+        members,
+        rows,
+        channels,
+        CUDA_DTYPES.index(mean.dtype),
+        ESTIMATORS.index(estimator),
+        alpha,
+        *alpha_addresses,
+        resolution,
+        0 if weights is None else weights.data_ptr(),
+        0 if competence is None else competence.data_ptr(),
+        out.data_ptr(),
+    )
+    _launch(problem, mean.get_device())
+    return out
+
+
+def _launch(problem: tuple[float, ...], device_index: int) -> None:
+    if device_index < 0:
+        _cig_kernels.score_cpu(problem, _CPU_KERNEL, *threads.available())
+    else:
+        # The call that torch.compile's own kernels use; `current_stream` builds an object each time.
+        _cig_kernels.score_cuda(problem, device_index, torch._C._cuda_getCurrentRawStream(device_index))
+
+
+def _as_rows(tensor: Tensor, rows: int) -> Tensor:
+    """[K, rows, D] with adjacent channels: a view wherever the strides allow one."""
+    if tensor.ndim != 3:
+        tensor = tensor.reshape(tensor.shape[0], rows, tensor.shape[-1])
+    return tensor if tensor.stride(2) == 1 or tensor.shape[2] == 1 else tensor.contiguous()
+
+
+def _as_floats(tensor: Tensor | None) -> Tensor | None:
+    return None if tensor is None else tensor.float().contiguous()
+
+
+def _locate(tensor: Tensor) -> tuple[int, int, int]:
+    member_stride, row_stride, _ = tensor.stride()
+    size = tensor.itemsize
+    return tensor.data_ptr(), member_stride * size, row_stride * size

@@ -1,0 +1,13 @@
+// rows.cpp, as compiled for each instruction set.
+#pragma once
+
+#include "problem.h"
+
+namespace cig::cpu {
+
+// Scores the rows from `begin` up to `end`.
+using ScoreRows = void(const Problem& problem, int64_t begin, int64_t end);
+
+ScoreRows score_rows_baseline, score_rows_avx2, score_rows_avx512;
+
+}  // namespace cig::cpu
