@@ -1,5 +1,6 @@
 """Outside worlds as a `BatchedEnv`: tensors, seeds and saving."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import torch
 from torch import Tensor
 
 from cig_envs.contract import BatchedEnv, Observation, Step
+from cig_envs.core import Core
+from cig_envs.coverage import Coverage
 from cig_envs.nested import to_tensors
 from cig_robot.training.envs.worlds import Worlds
 
@@ -37,7 +40,10 @@ class GymnasiumAdapter(BatchedEnv):
         self._seed, self._stream, self._steps = seed, stream, steps
         # World i takes first + i. Hashing keeps neighbouring seeds from sharing all but one world.
         first = int(np.random.default_rng([seed, stream, steps]).integers(2**31 - self.num_envs))
-        return to_tensors(self.worlds.reset(np.ones(self.num_envs, dtype=bool), first), self.device)
+        return to_tensors(self._seed_worlds(first, layout_seed=seed), self.device)
+
+    def _seed_worlds(self, first: int, layout_seed: int) -> Observation:
+        return self.worlds.reset(np.ones(self.num_envs, dtype=bool), first)
 
     def step(self, action: Tensor) -> Step:
         if self._seed is None:
@@ -64,3 +70,30 @@ class GymnasiumAdapter(BatchedEnv):
 
     def close(self) -> None:
         self.worlds.close()
+
+
+class SharedLayoutAdapter(GymnasiumAdapter):
+    """Our own `cores` under a user's wrappers, which still share one layout and one count of coverage."""
+
+    coverage: Coverage
+
+    def __init__(self, worlds: Worlds, device: torch.device | str, cores: Sequence[Core]) -> None:
+        super().__init__(worlds, device)
+        self._cores = cores
+
+    def _seed_worlds(self, first: int, layout_seed: int) -> Observation:
+        # This seeds the wrappers, but also gives each core a layout of its own.
+        super()._seed_worlds(first, layout_seed)
+        for index, core in enumerate(self._cores):
+            core.reset(seed=layout_seed, stream=first + index)
+            self.coverage = core.coverage = self._cores[0].coverage
+        self.coverage.visits.zero_()
+        return self.worlds.reset(np.ones(self.num_envs, dtype=bool))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "visits": self.coverage.visits.clone()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> Observation:
+        obs = super().load_state_dict(state)
+        self.coverage.visits.copy_(state["visits"])
+        return obs

@@ -1,14 +1,15 @@
 """Choosing how to batch the environment that a user names."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 import cig_envs
+from cig_envs import shells
 from cig_envs.contract import BatchedEnv
-from cig_robot.training.envs.adapter import GymnasiumAdapter
+from cig_robot.training.envs.adapter import GymnasiumAdapter, SharedLayoutAdapter
 from cig_robot.training.envs.recipe import AnyEnv, Recipe
 from cig_robot.training.envs.serial import SerialWorlds
 from cig_robot.training.envs.vector import VectorWorlds
@@ -36,20 +37,29 @@ def make_env(
         raise ValueError(f"workers must be 0 or more, not {workers}")
     if not (isinstance(env, str) or callable(env)):
         raise ValueError(f"env must be an id or a function that makes one, not a {type(env).__name__}")
-    if isinstance(env, str) and (ours := cig_envs.find_id(env.removeprefix("cig_envs:"))) is not None:
-        return cig_envs.make_core(ours, num_envs, device, **kwargs)
-    return GymnasiumAdapter(_make_worlds(Recipe(env, dict(kwargs), num_envs, render), workers), device)
+    if isinstance(env, str) and cig_envs.find_id(env) is not None:
+        return cig_envs.make_core(env, num_envs, device, **kwargs)
 
-
-def _make_worlds(recipe: Recipe, workers: int) -> Worlds:
+    recipe = Recipe(env, dict(kwargs), num_envs, render)
     first = recipe(0)
     # Stepping its worlds directly spares the extra step that next-step autoreset takes.
     if type(first) is SyncVectorEnv:
-        return SerialWorlds(first.envs)
+        return _adapt(SerialWorlds(first.envs), first.envs, device)
+    if isinstance(first, shells.VectorEnv) and first.core.device == torch.device(device):
+        return first.core
     if isinstance(first, VectorEnv):
-        return VectorWorlds(first)
-    if workers == 0:
-        return SerialWorlds([first, *map(recipe, range(1, recipe.num_envs))])
+        return _adapt(VectorWorlds(first), [first], device)
+    if workers == 0 or isinstance(first.unwrapped, shells.SingleEnv):
+        envs = [first, *map(recipe, range(1, num_envs))]
+        return _adapt(SerialWorlds(envs), envs, device)
     # Bad spaces are refused here, where the error needs no worker's traceback.
     SerialWorlds([first]).close()
-    return WorkerWorlds(recipe, recipe.num_envs, workers)
+    return GymnasiumAdapter(WorkerWorlds(recipe, num_envs, workers), device)
+
+
+def _adapt(worlds: Worlds, envs: Sequence[AnyEnv], device: torch.device | str) -> BatchedEnv:
+    bases = [env.unwrapped for env in envs]
+    cores = [base.core for base in bases if isinstance(base, shells.SingleEnv | shells.VectorEnv)]
+    if len(cores) == len(envs) and len({type(core) for core in cores}) == 1:
+        return SharedLayoutAdapter(worlds, device, cores)
+    return GymnasiumAdapter(worlds, device)

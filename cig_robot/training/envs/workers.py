@@ -5,6 +5,7 @@ import signal
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from itertools import pairwise
 from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
@@ -39,8 +40,9 @@ class WorkerWorlds(Worlds):
         for share in self._shares:
             ours, theirs = multiprocessing.Pipe()
             self._pipes.append(ours)
+            make_share = partial(_make_share, make_world, share)
             process = multiprocessing.Process(
-                target=_serve, args=(CloudpickleWrapper(make_world), share, theirs, self._pipes), daemon=True
+                target=_serve, args=(CloudpickleWrapper(make_share), theirs, self._pipes), daemon=True
             )
             process.start()
             theirs.close()
@@ -112,7 +114,11 @@ def _stop(pipes: Sequence[Connection], processes: Sequence[multiprocessing.Proce
         process.join()
 
 
-def _serve(make_world: Any, share: slice, pipe: Connection, parent_pipes: Sequence[Connection]) -> None:
+def _make_share(make_world: Callable[[int], gym.Env[Any, Any]], share: slice) -> Worlds:
+    return SerialWorlds([make_world(world) for world in range(share.start, share.stop)])
+
+
+def _serve(make_share: Callable[[], Worlds], pipe: Connection, parent_pipes: Sequence[Connection]) -> None:
     # Terminals and schedulers signal the whole group. The parent saves first, then closes the workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -122,8 +128,7 @@ def _serve(make_world: Any, share: slice, pipe: Connection, parent_pipes: Sequen
     torch.set_num_threads(1)
     with suppress(ConnectionError):
         try:
-            worlds = SerialWorlds([make_world.fn(world) for world in range(share.start, share.stop)])
-            with closing(worlds):
+            with closing(make_share()) as worlds:
                 while (request := pipe.recv()) is not None:
                     method, arguments = request
                     result = (
