@@ -1,6 +1,7 @@
 """Errors that the command line reports in a line or two, without a traceback."""
 
 import difflib
+import signal
 from collections.abc import Iterable
 
 
@@ -10,6 +11,14 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """A run cannot go on. Its last checkpoint is intact."""
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ended a run early. It was saved first."""
+
+    def __init__(self, message: str, signal_number: int = signal.SIGINT) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -10,6 +10,8 @@ import tomli_w
 from cig_robot.errors import InputError
 from cig_robot.settings.run import Settings
 
+CONFIG_NAME = "config.toml"
+
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
@@ -29,6 +31,12 @@ def read_settings(path: Path) -> Settings:
         return Settings().changed(table)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def read_run_settings(folder: Path) -> Settings:
+    if not (folder / CONFIG_NAME).is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {CONFIG_NAME}.")
+    return read_settings(folder / CONFIG_NAME)
 
 
 def to_toml(settings: Settings) -> str:

@@ -1,0 +1,4 @@
+from cig_robot.cli import main
+
+if __name__ == "__main__":
+    main()

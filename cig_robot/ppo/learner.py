@@ -1,0 +1,136 @@
+"""The PPO update."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from cig_robot.models.actor_critic import Critic, Policy
+from cig_robot.models.optimiser import Optimiser
+from cig_robot.models.randomness import Randomness
+from cig_robot.models.statistics import ReturnSize, masked_mean
+from cig_robot.ppo.advantages import advantages
+from cig_robot.ppo.rollout import Rollout
+from cig_robot.settings import PPOSettings
+
+TASK = 0
+# Adam sizes the Q head's steps anyway. A small weight keeps its gradient from using up the clipping norm.
+Q_LOSS_WEIGHT = 0.01
+FIGURES = ("policy_loss", "value_loss", "q_loss", "entropy", "kl")
+
+
+class Appraisal(NamedTuple):
+    """A rollout as the networks see it before they learn from it."""
+
+    inputs: Tensor
+    log_prob: Tensor
+    deviation: Tensor
+    value: Tensor
+    next_value: Tensor
+    q_variance: Tensor
+
+
+class _Rows(NamedTuple):
+    inputs: Tensor
+    sample: Tensor
+    log_prob: Tensor
+    deviation: Tensor
+    advantage: Tensor
+    returns: Tensor
+    valid: Tensor
+
+
+class PPO(nn.Module):
+    gamma: Tensor
+
+    def __init__(self, policy: Policy, critic: Critic, settings: PPOSettings, device: torch.device) -> None:
+        super().__init__()
+        self.settings = settings
+        self.policy, self.critic = policy, critic
+        self.random = Randomness(device)
+        self.task_size = ReturnSize(settings.gamma)
+        self.actor_optimiser = Optimiser(policy.parameters(), settings.learning_rate, settings.max_grad_norm)
+        self.critic_optimiser = Optimiser(critic.parameters(), settings.learning_rate, settings.max_grad_norm)
+        self.register_buffer("gamma", torch.tensor([settings.gamma, settings.bonus_gamma]), persistent=False)
+        self.to(device)
+
+    def task_unit(self) -> Tensor:
+        """The task's reward is learnt in this unit: large returns are shrunk, and none is magnified."""
+        return self.task_size().clamp(min=1)
+
+    @torch.no_grad()
+    def appraise(self, rollout: Rollout) -> Appraisal:
+        policy = self.policy
+        inputs = policy.normaliser(rollout.obs).nan_to_num_()
+        values, slopes = self.critic(inputs)
+        next_value, _ = self.critic(policy.normaliser(rollout.next_obs))
+        # A time limit ends neither stream. Termination ends only the task's: the bonus runs on into
+        # the next episode, so that staying alive is not paid and success is not put off.
+        after_end = values[1:].clone()
+        after_end[..., TASK] = 0
+        outputs = policy.actor(inputs[:-1])
+        return Appraisal(
+            inputs=inputs[:-1],
+            log_prob=policy.log_prob(outputs, rollout.sample),
+            deviation=policy.distribution.deviation(outputs, rollout.sample),
+            value=values[:-1],
+            next_value=torch.where(rollout.terminated[..., None], after_end, next_value),
+            q_variance=policy.distribution.variance_of(slopes[:-1], outputs),
+        )
+
+    def update(self, rollout: Rollout, seen: Appraisal, task: Tensor, bonus: Tensor) -> dict[str, Tensor]:
+        """Learn from the rollout, paid with these two `[steps, worlds]` rewards."""
+        settings, valid = self.settings, rollout.valid
+        self.task_size.add(task, valid)
+        reward = torch.stack([task / self.task_unit(), bonus], -1)
+        streams = advantages(
+            reward, seen.value, seen.next_value, rollout.done, valid, self.gamma, settings.gae_lambda
+        )
+        advantage = streams.sum(-1)
+        advantage -= masked_mean(advantage, valid)
+        advantage /= masked_mean(advantage.square(), valid).sqrt() + 1e-8
+        fields = (
+            seen.inputs,
+            rollout.sample,
+            seen.log_prob,
+            seen.deviation,
+            advantage,
+            streams + seen.value,
+            valid,
+        )
+        rows = [field.flatten(0, 1) for field in fields]
+
+        minibatches = math.ceil(valid.numel() / settings.minibatch_size)
+        figures = torch.zeros(len(FIGURES), device=valid.device)
+        for _ in range(settings.epochs):
+            for chosen in self.random.permutation(valid.numel()).tensor_split(minibatches):
+                figures += self._step(_Rows(*(field.index_select(0, chosen) for field in rows)))
+
+        self.policy.normaliser.add(rollout.obs[:-1], valid)
+        self.policy.normaliser.refresh()
+        return dict(zip(FIGURES, figures / (settings.epochs * minibatches), strict=True))
+
+    @torch.enable_grad()
+    def _step(self, rows: _Rows) -> Tensor:
+        policy, settings = self.policy, self.settings
+        weight = rows.valid / rows.valid.sum().clamp(min=1)
+
+        outputs = policy.actor(rows.inputs)
+        log_ratio = policy.log_prob(outputs, rows.sample) - rows.log_prob
+        ratio = log_ratio.clamp(max=10).exp()
+        clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
+        policy_loss = -torch.minimum(ratio * rows.advantage, clipped * rows.advantage) @ weight
+        entropy = policy.distribution.entropy(outputs) @ weight
+        overshoot = policy.distribution.overshoot(outputs) @ weight
+        self.actor_optimiser.step(policy_loss - settings.entropy_weight * entropy + overshoot)
+        policy.distribution.constrain()
+
+        value, slopes = self.critic(rows.inputs)
+        value_loss = (value - rows.returns).square().sum(-1) @ weight
+        q_loss = ((slopes * rows.deviation).sum(-1) - rows.advantage).square() @ weight
+        self.critic_optimiser.step(value_loss + Q_LOSS_WEIGHT * q_loss)
+
+        with torch.no_grad():
+            kl = (ratio - 1 - log_ratio) @ weight
+            return torch.stack([policy_loss, value_loss, q_loss, entropy, kl])

@@ -1,0 +1,147 @@
+"""One update of a run: environment → storage → bonus → advantages → update."""
+
+import logging
+import math
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cig_envs.contract import BatchedEnv
+from cig_robot.bonuses import make_bonus
+from cig_robot.errors import TrainingError
+from cig_robot.models.actor_critic import Critic, Policy
+from cig_robot.ppo import PPO, Rollout
+from cig_robot.runs.episodes import Episodes
+from cig_robot.settings import Settings
+from cig_robot.training.setup import seeded
+
+log = logging.getLogger(__name__)
+
+EPISODE_WINDOW = 100
+# A run stops when more than this share of a rollout is faulty, this many times in a row.
+MAX_FAULT_SHARE, MAX_FAULTY_ROLLOUTS = 0.25, 3
+
+
+class Trainer:
+    def __init__(self, settings: Settings, env: BatchedEnv) -> None:
+        self.settings, self.env = settings, env
+        spaces, device = (env.observation_space, env.action_space), env.device
+        # PPO is made first, so that it starts alike whichever bonus follows.
+        with seeded(settings.seed):
+            self.policy = policy = Policy(*spaces, settings.policy, device, settings.epsilon)
+            critic = Critic(policy.observations.size, settings.policy.hidden, policy.actions.size)
+            self.ppo = PPO(policy, critic, settings.ppo, device)
+            self.bonus = make_bonus(settings, *spaces, device)
+        for label in policy.observations.skipped:
+            log.warning("Skipping %s, which is text.", label)
+        self.episodes = Episodes(env.num_envs, EPISODE_WINDOW).to(device)
+        self.rollout = Rollout(
+            settings.ppo.rollout_steps, env.num_envs, policy.observations.size, policy.actions.size, device
+        )
+        self._modules = nn.ModuleDict({"ppo": self.ppo, "bonus": self.bonus, "episodes": self.episodes})  # type: ignore[dict-item]
+        self.steps = self.faults = self._faulty_rollouts = 0
+        # For each of the environment's flags, the steps so far in which it was set.
+        self.flag_steps: dict[str, float] = {}
+        self.figures: dict[str, float] = {}
+        self.rollout.obs[-1] = policy.observations.encode(env.reset(seed=settings.seed))
+
+    @torch.no_grad()
+    def iterate(self) -> dict[str, float]:
+        """Collect one rollout and learn from it. Returns the figures to log."""
+        rollout, policy = self.rollout, self.policy
+        info = self._collect()
+        faults = rollout.truncated & ~rollout.valid
+        faults |= rollout.void_non_finite()
+        valid = rollout.valid
+
+        seen = self.ppo.appraise(rollout)
+        figures: dict[str, Tensor] = {}
+        bonus_reward = torch.zeros_like(rollout.reward)
+        if self.bonus is not None:
+            bonus_reward = self.bonus.observe(
+                policy.observations.decode(rollout.obs[:-1]),
+                policy.actions.decode(rollout.sample),
+                policy.observations.decode(rollout.next_obs),
+                rollout.done,
+                valid,
+                seen.q_variance,
+            )
+            figures |= {f"bonus/{name}": value for name, value in self.bonus.update().items()}
+        penalty = torch.where(valid, info.pop("penalty", 0.0), 0.0)
+        task_reward = penalty if self.settings.explore_only else rollout.reward
+        learnt = self.ppo.update(rollout, seen, task_reward, bonus_reward)
+        figures |= {f"ppo/{name}": value for name, value in learnt.items()}
+        return self._report(figures, info, faults)
+
+    def _collect(self) -> dict[str, Tensor]:
+        """Fill the rollout. Returns the environment's info, as `[steps, worlds]` tensors."""
+        rollout, policy = self.rollout, self.policy
+        encode = policy.observations.encode
+        info: dict[str, Tensor] = defaultdict(lambda: torch.zeros_like(rollout.reward))
+        rollout.obs[0] = rollout.obs[-1]
+        for t in range(len(rollout.reward)):
+            rollout.sample[t] = sample = policy.sample(rollout.obs[t], self.ppo.random)
+            step = self.env.step(policy.actions.decode(sample))
+            rollout.obs[t + 1] = encode(step.obs)
+            rollout.next_obs[t] = encode(step.final_obs)
+            rollout.reward[t] = step.reward
+            rollout.terminated[t] = step.terminated
+            rollout.truncated[t] = step.truncated
+            rollout.valid[t] = step.valid
+            for name, value in step.info.items():
+                info[name][t] = value
+        return dict(info)
+
+    def _report(
+        self, learning: dict[str, Tensor], info: dict[str, Tensor], faults: Tensor
+    ) -> dict[str, float]:
+        """Gather the rollout's figures, with the one read from the device that an update needs."""
+        rollout, valid = self.rollout, self.rollout.valid
+        success = info.pop("success", None)
+        solved = torch.zeros_like(valid) if success is None else success
+        self.episodes.add(rollout.reward, solved, rollout.done, valid, counted=valid)
+        tensors = {"steps": valid.sum(), "faults": faults.sum(), **self.episodes.figures()}
+        if success is None:
+            del tensors["success_rate"]
+        if self.env.coverage is not None:
+            tensors |= {"coverage": self.env.coverage.fraction(), "cells": self.env.coverage.visited()}
+        tensors |= {name: (flag * valid).sum() for name, flag in info.items()} | learning
+        values = torch.stack([value.double() for value in tensors.values()]).tolist()
+        figures = dict(zip(tensors, values, strict=True))
+
+        steps = int(figures.pop("steps"))
+        self._count_faults(int(figures["faults"]))
+        self.steps += steps
+        for name in info:
+            self.flag_steps[name] = self.flag_steps.get(name, 0) + figures[name]
+            figures[name] /= max(steps, 1)
+        self.figures = figures = {name: value for name, value in figures.items() if math.isfinite(value)}
+        return figures
+
+    def _count_faults(self, faults: int) -> None:
+        self.faults += faults
+        share = faults / self.rollout.valid.numel()
+        self._faulty_rollouts = self._faulty_rollouts + 1 if share > MAX_FAULT_SHARE else 0
+        if self._faulty_rollouts >= MAX_FAULTY_ROLLOUTS:
+            raise TrainingError(
+                f"{share:.0%} of the latest steps diverged, or gave a NaN or infinite observation or "
+                f"reward, and this has gone on for {MAX_FAULTY_ROLLOUTS} rollouts. Fix the environment."
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "modules": self._modules.state_dict(),
+            "env": self.env.state_dict(),
+            "steps": self.steps,
+            "faults": self.faults,
+            "flag_steps": dict(self.flag_steps),
+            "figures": dict(self.figures),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._modules.load_state_dict(state["modules"])
+        self.rollout.obs[-1] = self.policy.observations.encode(self.env.load_state_dict(state["env"]))
+        self.steps, self.faults = state["steps"], state["faults"]
+        self.flag_steps, self.figures = dict(state["flag_steps"]), dict(state["figures"])
