@@ -6,6 +6,8 @@ import torch
 from mujoco.batch import Batch, SimulationError
 from torch import Tensor
 
+from cig_envs.core import whole_number
+
 
 class Physics:
     """`num_worlds` copies of `model`, stepped on as many CPU threads as torch has.
@@ -16,15 +18,12 @@ class Physics:
     """
 
     def __init__(self, model: mujoco.MjModel, num_worlds: int, substeps: int = 1) -> None:
-        if num_worlds < 1:
-            raise ValueError(f"num_worlds must be at least 1, not {num_worlds}")
-        if substeps < 1:
-            raise ValueError(f"substeps must be at least 1, not {substeps}")
+        num_worlds = whole_number("num_worlds", num_worlds, 1)
         if model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP:
             raise ValueError('sleeping bodies cannot be saved and restored: set <flag sleep="disable"/>')
         _disable_log_file()
         self.model = model
-        self.substeps = substeps
+        self.substeps = whole_number("substeps", substeps, 1)
         self._batch = Batch(model, num_worlds, min(torch.get_num_threads(), num_worlds))
         self.state = torch.from_numpy(self._batch.state)
         self.qpos = torch.from_numpy(self._batch.bind("qpos"))

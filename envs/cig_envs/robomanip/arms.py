@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 JOINTS = ("yaw", "shoulder", "elbow", "wrist", "roll", "jaw")
+NUM_JOINTS = 2 * len(JOINTS)
 LOWER = (-1.9, -0.7, 0.0, -1.7, -2.6, 0.0)
 UPPER = (1.9, 1.75, 2.6, 2.1, 2.6, 0.055)
 HOME = (0.0, -0.1, 1.6, 1.4, 0.0, 0.03)
@@ -38,7 +39,7 @@ class Kinematics:
 
     def tips(self, joints: Tensor) -> Tensor:
         pitches = joints[..., 1:4].cumsum(-1)
-        out, up = pitches.sin() @ self.links, pitches.cos() @ self.links
+        out, up = (pitches.sin() * self.links).sum(-1), (pitches.cos() * self.links).sum(-1)
         bearing = joints[..., 0] + self.headings
         return torch.stack([out * bearing.cos(), out * bearing.sin(), up], -1) + self.shoulders
 

@@ -59,7 +59,7 @@ def generate_layout(rng: np.random.Generator, task: str, difficulty: Difficulty)
         place = _around(int(rng.integers(2)), rng.uniform(-0.9, 0.9), rng.uniform(0.14, 0.22))
         # The route is kept clear from a little behind the cube, where a push starts.
         route = start + np.linspace(-0.2, 1, 25)[:, None] * (goal - start)
-        obstacles = [*places] if task == "handover" else [*places, *route]
+        obstacles = places if task == "handover" else [*places, *route]
         if np.linalg.norm(np.array(obstacles) - place, axis=1).min() > 0.085:
             places.append(place)
     if task == "push":

@@ -4,6 +4,7 @@ import itertools
 
 import mujoco
 import numpy as np
+from torch import Tensor
 
 from cig_envs.robomanip import arms
 from cig_envs.robomanip.grid import TABLE
@@ -25,7 +26,7 @@ def build_model(layout: Layout, scenery: str = "") -> mujoco.MjModel:
     return mujoco.MjModel.from_xml_string(f"""
     <mujoco model="RoboManip">
       <compiler angle="radian"/>
-      <option timestep="{TIME_STEP}" iterations="10" ls_iterations="10" tolerance="1e-5"/>
+      <option timestep="{TIME_STEP}" iterations="30" ls_iterations="20" tolerance="1e-6"/>
       <size memory="1M"/>
       <default>
         <geom type="capsule" contype="0" conaffinity="0" rgba="0.22 0.23 0.26 1"/>
@@ -47,6 +48,11 @@ def build_model(layout: Layout, scenery: str = "") -> mujoco.MjModel:
       <actuator>{"".join(_servos(name) for name in ARM_NAMES)}</actuator>
       {scenery}
     </mujoco>""")
+
+
+def cube_columns(values: Tensor, count: int) -> Tensor:
+    """A `[worlds, count, 7 or 6]` view of the first cubes' part of `qpos` or `qvel`."""
+    return values[:, arms.NUM_JOINTS :].unflatten(1, (MAX_CUBES, -1))[:, :count]
 
 
 def _arm(index: int) -> str:

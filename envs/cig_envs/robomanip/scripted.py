@@ -8,6 +8,7 @@ from torch import Tensor
 
 from cig_envs.robomanip import arms
 from cig_envs.robomanip.env import RoboManip
+from cig_envs.robomanip.layout import Layout
 
 DOWN, LEVEL = math.pi, math.pi / 2
 OPEN, SHUT = arms.UPPER[5], 0.0
@@ -36,25 +37,29 @@ class ScriptedController:
 
     def __init__(self, env: RoboManip) -> None:
         self.env = env
+        self._kinematics = arms.Kinematics(env.device)
         self._starts: Tensor | None = None
 
     def __call__(self) -> Tensor:
         env = self.env
         if env.layout_seed is None:
             raise RuntimeError("reset the environment before calling its controller")
-        if self._starts is None or self._starts.shape != env.poses.shape:
-            self._starts = env.poses
-        self._starts = torch.where((env.elapsed == 0)[:, None, None], env.poses, self._starts)
-        plans = _Planner(env, self._starts).plans()
+        cubes = env.readings.poses
+        if self._starts is None or self._starts.shape != cubes.shape:
+            self._starts = cubes
+        self._starts = torch.where((env.elapsed == 0)[:, None, None], cubes, self._starts)
+        plans = _Planner(env.layout, self._starts, self._kinematics).plans()
         poses = torch.stack([self._pose(arm, plans.get(arm, [])) for arm in range(2)], 1)
-        yaw, out, up = env.kinematics.cylindrical(poses[..., :3])
+        yaw, out, up = self._kinematics.cylindrical(poses[..., :3])
         targets = torch.cat([yaw[..., None], arms.bend(out, up, poses[..., 3]), poses[..., 4:]], -1)
-        return ((targets.flatten(1) - env.joints) / poses.new_tensor(arms.STRIDE * 2)).clamp(-1, 1)
+        return ((targets.flatten(1) - env.readings.joints) / poses.new_tensor(arms.STRIDE * 2)).clamp(-1, 1)
 
     def _pose(self, arm: int, plan: list[Waypoint]) -> Tensor:
         """Tip, pitch, roll and jaw for each world's present step."""
         env = self.env
-        home = env.kinematics.tips(env.joints.new_tensor([arms.HOME] * 2))[arm].expand(env.num_envs, 3)
+        home = self._kinematics.tips(env.readings.joints.new_tensor([arms.HOME] * 2))[arm].expand(
+            env.num_envs, 3
+        )
         pose = last = _row(Waypoint(0, home, sum(arms.HOME[1:4]), *arms.HOME[4:]))
         time = env.elapsed[:, None] + 1
         for waypoint in plan:
@@ -72,11 +77,11 @@ def _row(waypoint: Waypoint) -> Tensor:
 class _Planner:
     """Waypoints for the episodes whose cubes started at `poses`."""
 
-    def __init__(self, env: RoboManip, poses: Tensor) -> None:
-        self.layout, self.poses, self.kinematics = env.layout, poses, env.kinematics
-        self.arm = env.layout.arm
-        self.goal = poses.new_tensor(env.layout.goal).expand(len(poses), 3)
-        self.half_size = env.layout.cubes[0].half_size
+    def __init__(self, layout: Layout, poses: Tensor, kinematics: arms.Kinematics) -> None:
+        self.layout, self.poses, self.kinematics = layout, poses, kinematics
+        self.arm = layout.arm
+        self.goal = poses.new_tensor(layout.goal).expand(len(poses), 3)
+        self.half_size = layout.cubes[0].half_size
         # A held cube lies against the fixed finger, this far from the tip.
         self.offset = arms.FINGER_OFFSET - self.half_size
 
@@ -88,27 +93,28 @@ class _Planner:
 
     def _push(self) -> list[Waypoint]:
         """Two fingers, a little apart, keep the cube from sliding off to one side."""
-        start, gap = self.poses[:, 0, :3], 0.012
+        start, gap = self.poses[:, 0, :3], 0.018
         along = torch.nn.functional.normalize(_at(self.goal - start, 0), dim=-1)
         heading = torch.atan2(along[:, 1], along[:, 0])
-        first = self._roll(start, heading, math.pi)
-        heading = self._bearing(start) - first
+        middle = start.lerp(self.goal, 0.5)
+        roll = self._roll(middle, heading, math.pi)
+        heading = self._bearing(middle) - roll
         aside = _jaw_direction(heading) * (arms.FINGER_OFFSET - gap / 2)
-        behind, end = start - 0.042 * along + aside, self.goal - 0.01 * along + aside
+        behind, end = start - 0.045 * along + aside, self.goal - 0.01 * along + aside
         route = [(14, _at(behind, ABOVE)), (4, _at(behind, ABOVE)), (10, _at(behind, LOW))]
         route += [(12, _at(behind.lerp(end, share / 4), LOW)) for share in range(1, 5)]
-        # The roll undoes the arm's turning, counted from the start so that it never wraps on the way.
-        turns = [arms.wrap(self._bearing(tip) - self._bearing(start), 2 * math.pi) for _, tip in route]
-        return [Waypoint(*stop, DOWN, first + turn, gap) for stop, turn in zip(route, turns, strict=True)]
+        # The roll undoes the arm's turning, counted from the middle so that it never wraps on the way.
+        turns = [self._bearing(tip) - self._bearing(middle) for _, tip in route]
+        return [Waypoint(*stop, DOWN, roll + turn, gap) for stop, turn in zip(route, turns, strict=True)]
 
     def _pick(self) -> list[Waypoint]:
         tip, roll = self._over(0, self.offset - CLEARANCE)
         return [
-            Waypoint(14, _at(tip, ABOVE), DOWN, roll, OPEN),
-            Waypoint(4, _at(tip, ABOVE), DOWN, roll, OPEN),
-            Waypoint(10, _at(tip, self.half_size), DOWN, roll, OPEN),
-            Waypoint(7, _at(tip, self.half_size), DOWN, roll, SHUT),
-            Waypoint(8, _at(tip, ABOVE), DOWN, roll, SHUT),
+            Waypoint(11, _at(tip, ABOVE), DOWN, roll, OPEN),
+            Waypoint(3, _at(tip, ABOVE), DOWN, roll, OPEN),
+            Waypoint(8, _at(tip, self.half_size), DOWN, roll, OPEN),
+            Waypoint(6, _at(tip, self.half_size), DOWN, roll, SHUT),
+            Waypoint(5, _at(tip, ABOVE), DOWN, roll, SHUT),
         ]
 
     def _lift(self) -> list[Waypoint]:
@@ -139,18 +145,18 @@ class _Planner:
         meet, rise = point(0, aside=self.offset), self.offset - CLEARANCE
         give = [
             *self._pick(),
-            Waypoint(22, meet, LEVEL, 0, SHUT),
-            Waypoint(25, meet, LEVEL, 0, SHUT),
-            Waypoint(5, meet, LEVEL, 0, OPEN),
-            Waypoint(10, point(-0.045, 0.02, self.offset + CLEARANCE), LEVEL, 0, OPEN),
+            Waypoint(16, meet, LEVEL, 0, SHUT),
+            Waypoint(17, meet, LEVEL, 0, SHUT),
+            Waypoint(4, meet, LEVEL, 0, OPEN),
+            Waypoint(6, point(-0.045, 0.02, self.offset + CLEARANCE), LEVEL, 0, OPEN),
         ]
         take = [
             Waypoint(30, point(0.045, 0.02), LEVEL, LEVEL, OPEN),
-            Waypoint(38, point(0.045, rise), LEVEL, LEVEL, OPEN),
-            Waypoint(12, point(0, rise), LEVEL, LEVEL, OPEN),
-            Waypoint(7, point(0, rise), LEVEL, LEVEL, SHUT),
-            Waypoint(18, point(0, rise), LEVEL, LEVEL, SHUT),
-            Waypoint(25, self.goal, DOWN, LEVEL, SHUT),
+            Waypoint(22, point(0.045, rise), LEVEL, LEVEL, OPEN),
+            Waypoint(8, point(0, rise), LEVEL, LEVEL, OPEN),
+            Waypoint(6, point(0, rise), LEVEL, LEVEL, SHUT),
+            Waypoint(10, point(0, rise), LEVEL, LEVEL, SHUT),
+            Waypoint(18, self.goal, DOWN, LEVEL, SHUT),
         ]
         return {self.arm: give, 1 - self.arm: take}
 
