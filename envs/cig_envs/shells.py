@@ -98,9 +98,11 @@ class VectorEnv(_Shell, gym.vector.VectorEnv[np.ndarray, np.ndarray, np.ndarray]
     """
 
     metadata = {**_Shell.metadata, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+    closed = True  # until there is a core: Gymnasium 1.2 closes even an object that failed to be made
 
     def __init__(self, core: Core | str, render_mode: str | None = None, **settings: Any) -> None:
         self._adopt(_made(core, settings), render_mode)
+        self.closed = False
         self.num_envs = self.core.num_envs
         self.single_observation_space = self.core.observation_space
         self.single_action_space = self.core.action_space

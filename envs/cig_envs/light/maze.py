@@ -8,9 +8,11 @@ from cig_envs.core import Outcome
 from cig_envs.light import drawing
 from cig_envs.light.base import level, switch
 from cig_envs.light.tabular import Tables, steps_from
-from cig_envs.light.tiles import FLOOR, MOVES, VIEW_CHANNELS, WALL, TileCore, grow_tree, walking
+from cig_envs.light.tiles import FLOOR, MOVES, VIEW_CHANNELS, WALL, TileCore, walking
 
-JUNCTIONS_PER_SIDE = {"easy": 5, "medium": 25, "hard": 40}
+Cell = tuple[int, int]
+
+JUNCTIONS_PER_SIDE = {"easy": 5, "medium": 24, "hard": 40}
 LONGEST_WAY = 240  # steps from the start, so that every tile is in reach of an episode
 SCREEN_SIDE = 4
 SCREEN_CHANNELS = SCREEN_SIDE**2
@@ -47,7 +49,7 @@ class MazeWorld(TileCore):
         side = 2 * self.junctions + 1
         self.tiles = np.full((side, side), WALL)
         self.tiles[1, 1] = FLOOR
-        for parent, child in grow_tree(rng, self.junctions, (0, 0), self.branching, LONGEST_WAY // 2):
+        for parent, child in _grow_tree(rng, self.junctions, self.branching):
             self.tiles[parent[0] + child[0] + 1, parent[1] + child[1] + 1] = FLOOR
             self.tiles[2 * child[0] + 1, 2 * child[1] + 1] = FLOOR
         start, successor = side + 1, walking(self.tiles)
@@ -80,6 +82,28 @@ class MazeWorld(TileCore):
             canvas.blocks(np.array([[drawing.NOISE]]), (0.03 * side, 0.77 * side), 0.2 * side)
             canvas.blocks(screen * drawing.PAPER, (0.04 * side, 0.78 * side), 0.18 * side)
         return canvas.image()
+
+
+def _grow_tree(rng: np.random.Generator, side: int, branching: float) -> list[tuple[Cell, Cell]]:
+    """Join the cells of a square into a tree from its corner, and return its (parent, child) pairs.
+
+    A passage runs on from its newest cell, or with probability `branching` the next one starts at
+    any older cell. Cells are two steps apart, and one that would be past `LONGEST_WAY` is left out.
+    """
+    depth, growing, edges = {(0, 0): 0}, [(0, 0)], []
+    while growing:
+        index = int(rng.integers(len(growing))) if rng.random() < branching else -1
+        row, column = parent = growing[index]
+        beside = [(row + down, column + right) for down, right in MOVES]
+        free = [cell for cell in beside if cell not in depth and min(cell) >= 0 and max(cell) < side]
+        if not free or depth[parent] == LONGEST_WAY:
+            growing.pop(index)
+            continue
+        child = free[rng.integers(len(free))]
+        depth[child] = depth[parent] + 2
+        growing.append(child)
+        edges.append((parent, child))
+    return edges
 
 
 def _television_tile(successor: np.ndarray, steps: np.ndarray) -> int:

@@ -1,4 +1,4 @@
-"""Worlds of square tiles: carving, walking, looking around and drawing."""
+"""Worlds of square tiles: walking, looking around and drawing."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -6,38 +6,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from cig_envs.light import drawing
 from cig_envs.light.tabular import Tables, TabularCore
 
-Cell = tuple[int, int]
-
 MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))  # up, right, down, left
 VIEW_RADIUS = 2
 VIEW_CHANNELS = 2 + (2 * VIEW_RADIUS + 1) ** 2
 
 # How each kind of tile appears in the observation.
 FLOOR, WALL, GOAL, TELEPORTER = 0.0, 1.0, -1.0, -0.5
-
-
-def grow_tree(
-    rng: np.random.Generator, side: int, root: Cell, branching: float, max_depth: int
-) -> list[tuple[Cell, Cell]]:
-    """Join the cells of a square into a tree, and return its (parent, child) pairs.
-
-    A passage runs on from its newest cell, or with probability `branching` the next one starts at
-    any older cell. No cell is more than `max_depth` from the root; one that would be is left out.
-    """
-    depth, growing, edges = {root: 0}, [root], []
-    while growing:
-        index = int(rng.integers(len(growing))) if rng.random() < branching else -1
-        row, column = parent = growing[index]
-        beside = [(row + down, column + right) for down, right in MOVES]
-        free = [cell for cell in beside if cell not in depth and min(cell) >= 0 and max(cell) < side]
-        if not free or depth[parent] == max_depth:
-            growing.pop(index)
-            continue
-        child = free[rng.integers(len(free))]
-        depth[child] = depth[parent] + 1
-        growing.append(child)
-        edges.append((parent, child))
-    return edges
 
 
 def walking(tiles: np.ndarray) -> np.ndarray:
