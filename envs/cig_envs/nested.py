@@ -18,12 +18,17 @@ from cig_envs.contract import Observation
 
 NUMERIC_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
+# Checked first, because asking whether something is a Dict or Tuple space is slow.
+_PLAIN_LEAVES = (np.ndarray, spaces.Box, torch.Tensor)
+
 # torch can hold these types, but lacks most operations on them.
 _WIDER = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): np.int64, np.dtype(np.uint64): np.float64}
 
 
 def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """Apply `function` to matching leaves. `tree`, a space or an observation, gives the nesting."""
+    if isinstance(tree, _PLAIN_LEAVES):
+        return function(tree, *others)
     if isinstance(tree, dict | spaces.Dict):
         return {key: map_leaves(function, tree[key], *(other[key] for other in others)) for key in tree}
     if isinstance(tree, tuple | spaces.Tuple):
@@ -32,7 +37,9 @@ def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 
 
 def leaves(tree: Any) -> Iterator[Any]:
-    if isinstance(tree, dict | spaces.Dict | tuple | spaces.Tuple):
+    if isinstance(tree, _PLAIN_LEAVES):
+        yield tree
+    elif isinstance(tree, dict | spaces.Dict | tuple | spaces.Tuple):
         for part in tree.values() if isinstance(tree, dict | spaces.Dict) else tree:
             yield from leaves(part)
     elif tree is not None:
@@ -40,8 +47,11 @@ def leaves(tree: Any) -> Iterator[Any]:
 
 
 def to_tensors(obs: Observation, device: torch.device) -> Observation:
+    on_cpu = device.type == "cpu"
+
     def convert(array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array.astype(_WIDER.get(array.dtype, array.dtype), order="C")).to(device)
+        tensor = torch.from_numpy(array.astype(_WIDER.get(array.dtype, array.dtype), order="C"))
+        return tensor if on_cpu else tensor.to(device)
 
     return map_leaves(convert, obs)
 

@@ -33,7 +33,7 @@ class GymnasiumAdapter(BatchedEnv):
             seed = int(np.random.default_rng().integers(2**31))
         if seed is not None:
             return self._reseed(seed, stream, steps=0)
-        chosen = np.ones(self.num_envs, dtype=bool) if mask is None else mask.cpu().numpy()
+        chosen = np.ones(self.num_envs, dtype=bool) if mask is None else mask.numpy(force=True)
         return to_tensors(self.worlds.reset(chosen), self.device)
 
     def _reseed(self, seed: int, stream: int, steps: int) -> Observation:
@@ -48,7 +48,7 @@ class GymnasiumAdapter(BatchedEnv):
     def step(self, action: Tensor) -> Step:
         if self._seed is None:
             raise RuntimeError("call reset() before step()")
-        step = self.worlds.step(action.detach().cpu().numpy().astype(self.action_space.dtype))
+        step = self.worlds.step(action.numpy(force=True).astype(self.action_space.dtype))
         self._steps += 1
         # Some environments report a flag only when an episode ends; once seen, it stays.
         self._flags += sorted(step.info.keys() - self._flags)

@@ -56,10 +56,7 @@ class SerialWorlds(Worlds):
         return obs
 
     def step(self, actions: np.ndarray) -> ArrayStep:
-        # Python integers are what toy tasks use as keys, and Gymnasium checks them fastest.
-        discrete = isinstance(self.description.action_space, gym.spaces.Discrete)
-        each = actions.tolist() if discrete else actions
-        results = [env.step(action) for env, action in zip(self.envs, each, strict=True)]
+        results = [env.step(action) for env, action in zip(self.envs, actions, strict=True)]
         observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
         self._obs = stack(self._space, observations)
         step = ArrayStep(
@@ -90,6 +87,8 @@ def _column(values: Sequence[Any], dtype: type) -> np.ndarray:
 
 
 def _flags(infos: Sequence[dict[str, Any]]) -> dict[str, np.ndarray]:
+    if not any(infos):
+        return {}
     reported = set().union(*infos)
     flags: dict[str, np.ndarray] = {}
     for name, keys in FLAGS.items():

@@ -13,7 +13,7 @@ from cig_robot.training.envs.spaces import batchable_action_space, batchable_obs
 # The contract's name for each flag, and the names that environments give it.
 FLAGS = {"success": ("is_success", "success"), "noise_time": ("noise_time",)}
 
-_LARGEST = np.finfo(np.float32).max
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class ArrayStep(NamedTuple):
@@ -64,17 +64,17 @@ def clear_non_finite(batch: Observation, num_envs: int) -> np.ndarray:
     """Zero every value that is not finite as a float32, and return which worlds had one."""
     broken = np.zeros(num_envs, dtype=bool)
     for array in leaves(batch):
-        if array.dtype.kind == "f":
-            finite = np.abs(array) <= _LARGEST if array.itemsize > 4 else np.isfinite(array)
-            if not finite.all():
-                broken |= ~finite.reshape(num_envs, -1).all(axis=1)
-                array[~finite] = 0
+        # The sum of squares clears an ordinary array in one call.
+        if array.dtype.kind == "f" and not float(np.vdot(array, array)) <= _LARGEST:
+            finite = np.abs(array.astype(np.float64)) <= _LARGEST
+            broken |= ~finite.reshape(num_envs, -1).all(axis=1)
+            array[~finite] = 0
     return broken
 
 
 def void_faults(step: ArrayStep, fault: np.ndarray) -> ArrayStep:
     """End the episodes with a fault, and mark those rows as no transition."""
-    if not fault.any():
+    if not np.count_nonzero(fault):
         return step
     return step._replace(
         reward=np.where(fault, 0, step.reward),
