@@ -219,3 +219,9 @@ def test_a_batched_remote_is_off_when_an_episode_begins():
 def test_bad_options_are_named(kind, options, message):
     with pytest.raises(ValueError, match=message):
         NoiseWrapper(Line(), kind, **options)
+
+
+def test_a_default_place_avoids_channels_that_never_change():
+    env = add_noise(make_core("CausalChains", 16), "television")
+    env.reset(seed=1)
+    assert 0 < torch.stack([step.info["noise_time"] for step in random_steps(env, 200)]).float().mean() < 0.5

@@ -51,7 +51,7 @@ class NoisyEnv(BatchedEnv):
         for _ in range(_SURVEY_STEPS):
             action = torch.as_tensor(actions.sample(), device=self.device)
             step = self.env.step(action.float() if action.is_floating_point() else action.long())
-            visited.append(television.position(step.obs))
+            visited.append(television.candidates(step.obs))
         television.place(torch.cat(visited))
 
     def _resume(self, obs: Observation) -> Observation:
@@ -65,7 +65,7 @@ class NoisyEnv(BatchedEnv):
         self.noise.restart(~step.valid)
         final_obs, info = self.noise.show(step.final_obs), step.info
         if (watching := self.noise.watching(step.final_obs)) is not None:
-            info = {**info, "noise_time": watching & step.valid | info.get("noise_time", False)}
+            info = {**info, "noise_time": watching & step.valid}
         self.noise.restart(step.terminated | step.truncated)
         return step._replace(obs=self.noise.show(step.obs), final_obs=final_obs, info=info)
 

@@ -1,5 +1,6 @@
 """Televisions: extra channels that show fresh noise while a world watches, and zeros otherwise."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +16,9 @@ from cig_envs.noise.base import Host, Noise
 from cig_envs.noise.channels import Numbers, choose, columns, per_channel, width
 
 _SCREEN = "television"
-_SHARE_OF_RANDOM_STEPS = 0.1
+_SHARE_INSIDE = 0.1
+# How many channels, and about how many centres, are considered for a place.
+_CANDIDATES = 64
 
 
 class Screen(Noise):
@@ -67,6 +70,10 @@ class Television(Screen):
         if entry is None and isinstance(space, spaces.Dict) and "observation" in space.spaces:
             entry = "observation"
         chosen = choose(space, entry, channels)
+        self._find_channels = channels is None and centre is None
+        self._candidates = torch.tensor(
+            chosen[: _CANDIDATES if self._find_channels else None], device=host.device
+        )
         if channels is None:
             chosen = chosen[: 2 if centre is None or np.ndim(centre) == 0 else np.size(centre)]
         self._channels = torch.tensor(chosen, device=host.device)
@@ -78,26 +85,39 @@ class Television(Screen):
     def needs_placing(self) -> bool:
         return self._find_centre or self._find_radius
 
-    def position(self, obs: Observation) -> Tensor:
-        return columns(self._host.observation_space, obs)[:, self._channels]
+    def candidates(self, obs: Observation) -> Tensor:
+        """The channels that the place could be in."""
+        return columns(self._host.observation_space, obs)[:, self._candidates]
 
     def place(self, visited: Tensor) -> None:
-        """Choose what the user left open, so that a small share of the `visited` positions are inside."""
+        """Choose what the user left open, so that about a tenth of the `visited` candidates are inside."""
+        order = torch.arange(visited.shape[1], device=visited.device)
+        if self._find_channels:
+            order = (visited == visited[0]).all(dim=0).int().argsort(stable=True)  # Those that vary first.
+        order = order[: len(self._channels)]
+        self._channels.copy_(self._candidates[order])
+        visited = visited[:, order]
+
+        centres = self.centre[None]
         if self._find_centre:
-            from_middle = (visited - visited.mean(dim=0)).norm(dim=1)
-            self.centre.copy_(visited[from_middle.argsort(stable=True)[len(visited) // 2]])
+            outwards = (visited - visited.mean(dim=0)).norm(dim=1).argsort(stable=True)
+            centres = visited[outwards[len(visited) // 4 :: max(1, len(visited) // _CANDIDATES)]]
+        distances = (visited - centres[:, None]).norm(dim=2)
+        radii = self.radius.expand(len(centres))
         if self._find_radius:
-            distances = self._distance(visited).sort().values
-            self.radius.copy_(distances[int(_SHARE_OF_RANDOM_STEPS * len(visited))])
+            radii = distances.kthvalue(math.ceil(_SHARE_INSIDE * len(visited)), dim=1).values
+        # Discrete positions tie, so a ball may hold far more than was asked. Take the innermost good one.
+        miss = ((distances <= radii[:, None]).float().mean(dim=1) - _SHARE_INSIDE).abs()
+        best = miss.clamp(min=_SHARE_INSIDE / 5).argmin()
+        self.centre.copy_(centres[best].clone())
+        self.radius.copy_(radii[best].clone())
 
     def watching(self, obs: Observation) -> Tensor:
-        return self._distance(self.position(obs)) <= self.radius
-
-    def _distance(self, position: Tensor) -> Tensor:
-        return (position - self.centre).norm(dim=1)
+        position = columns(self._host.observation_space, obs)[:, self._channels]
+        return (position - self.centre).norm(dim=1) <= self.radius
 
     def _state(self) -> dict[str, Tensor]:
-        return {**super()._state(), "centre": self.centre, "radius": self.radius}
+        return {**super()._state(), "channels": self._channels, "centre": self.centre, "radius": self.radius}
 
 
 class Remote(Screen):

@@ -77,7 +77,7 @@ class NoiseWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         obs, reward, terminated, truncated, info = self.env.step(self._arrays.act([action])[0])
         (obs,), watching = self._arrays.show_each([obs])
         if watching is not None:
-            info = {**info, "noise_time": bool(watching[0] or info.get("noise_time", False))}
+            info = {**info, "noise_time": bool(watching[0])}
         return obs, reward, terminated, truncated, info
 
 
@@ -137,8 +137,7 @@ def _with_noise_time(info: dict[str, Any], watching: np.ndarray | None, rows: np
     """Add the flag for `rows`, with the mask that Gymnasium pairs with each key."""
     if watching is None:
         return info
-    noise_time = np.logical_or(watching, np.asarray(info.get("noise_time", False), dtype=bool)) & rows
-    return {**info, "noise_time": noise_time, "_noise_time": rows.copy()}
+    return {**info, "noise_time": watching & rows, "_noise_time": rows.copy()}
 
 
 def _to_tensor(space: gym.Space[Any], batch: Any) -> Any:
