@@ -1,0 +1,55 @@
+"""What a study's workers do: try an environment, and train one trial in its folder."""
+
+import re
+import shutil
+from pathlib import Path
+
+import filelock
+
+from cig_robot.runs import episodes
+from cig_robot.runs.folder import Run
+from cig_robot.study.definition import MACHINE_SETTINGS, Trial
+from cig_robot.study.maps import keep_visits
+from cig_robot.study.records import Record, figures_in
+from cig_robot.training.api import train
+from cig_robot.training.loop import summarise
+from cig_robot.training.setup import open_env
+from cig_robot.training.trainer import Trainer
+
+_LABEL_LENGTH = 30
+
+
+def try_environment(trial: Trial) -> set[str]:
+    """Take a few steps in a trial's environment, and return the figures that its runs can report."""
+    small = {"bonus": "none", "num_envs": 2, "workers": 0, "ppo": {"rollout_steps": 2, "epochs": 1}}
+    settings = trial.settings.changed(small)
+    with open_env(settings, None) as env:
+        trainer = Trainer(settings, env)
+        trainer.iterate()
+        return {*figures_in(summarise(trainer, 0.0)), *episodes.FIGURES}
+
+
+def run_of(runs: Path, trial: Trial) -> Run:
+    """The key alone finds a folder, so that a half-done run outlasts a change of label."""
+    labels = [
+        re.sub(r"[\W_]+", "-", label)[:_LABEL_LENGTH].strip("-")
+        for label in (trial.environment, trial.method)
+    ]
+    name = "_".join([*labels, f"seed{trial.settings.seed}", trial.key])
+    return Run(next(runs.glob(f"*_{trial.key}"), runs / name))
+
+
+def finish_trial(runs: Path, trial: Trial) -> Record:
+    # A worker of a study that was killed a moment ago may still be saving this run.
+    with filelock.FileLock(runs / f".{trial.key}.lock"):
+        run = run_of(runs, trial)
+        if run.config_path.exists():
+            # Its own settings stand, since the tables of other bonuses may have changed since.
+            machine = {name: getattr(trial.settings, name) for name in MACHINE_SETTINGS}
+            train(resume=run.path, progress=False, **machine)
+        else:
+            if run.path.exists():  # It was killed while it wrote its settings.
+                shutil.rmtree(run.path)
+            train(settings=trial.settings, out=run.path, progress=False)
+        keep_visits(run)
+        return Record.of(trial, run.summary, run.metrics)
