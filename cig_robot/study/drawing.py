@@ -65,6 +65,10 @@ def draw_line(axes: Axes, steps: Any, values: Any, index: int) -> None:
 
 
 def finish_curves(axes: Axes) -> None:
+    if axes.dataLim.y0 >= 0:
+        # From zero, so that a small wobble does not pass for a change.
+        top = axes.dataLim.y1 if axes.dataLim.y1 > 0 else 1
+        axes.set_ylim(-0.03 * top, 1.05 * top)
     axes.set_xlabel("Steps")
     axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(MaxNLocator(5))

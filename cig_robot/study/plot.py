@@ -65,7 +65,8 @@ def _labels(runs: Sequence[Run]) -> list[str]:
     names = [str(path.relative_to(shared)) for path in paths]
     bonuses = [run.settings.bonus for run in runs]
     return [
-        name if bonus in name else f"{name} ({bonus})" for name, bonus in zip(names, bonuses, strict=True)
+        name if bonus in name.lower() else f"{name} ({bonus})"
+        for name, bonus in zip(names, bonuses, strict=True)
     ]
 
 
@@ -74,10 +75,6 @@ def _draw_curves(axes: Axes, name: str, runs: Sequence[Curves]) -> None:
         steps, values = curves.points(name)
         drawing.draw_line(axes, steps, np.multiply(values, display_scale(name)), index)
     axes.set_title(f"CIG's {title(name).lower()}" if name in FACTORS else title(name))
-    if name != "episode_return":
-        # From zero, so that a small wobble does not pass for a change.
-        top = axes.dataLim.y1 if axes.dataLim.y1 > 0 else 1
-        axes.set_ylim(-0.03 * top, 1.05 * top)
     drawing.finish_curves(axes)
 
 

@@ -125,7 +125,9 @@ def _cell(figure: str, values: BySeed, sign: str) -> str:
     if found is None:
         return _MISSING
     size = max(abs(found.low), abs(found.high))
-    decimals = 1 if is_share(figure) or not size else max(0, 2 - math.floor(math.log10(size)))
+    decimals = max(0, 2 - math.floor(math.log10(size))) if size else 1
+    if is_share(figure):
+        decimals = 2 if 0 < size < 1 else 1
     mean, low, high = (f"{value:{sign}z,.{decimals}f}" for value in (found.mean, found.low, found.high))
     return f"{mean} n=1" if found.seeds == 1 else f"{mean} [{low}, {high}] n={found.seeds}"
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import filelock
 
+from cig_robot.errors import InputError
 from cig_robot.runs import episodes
 from cig_robot.runs.folder import Run
-from cig_robot.study.definition import MACHINE_SETTINGS, Trial
+from cig_robot.study.definition import MACHINE_SETTINGS, Trial, fingerprint
 from cig_robot.study.maps import keep_visits
 from cig_robot.study.records import Record, figures_in
 from cig_robot.training.api import train
@@ -44,6 +45,8 @@ def finish_trial(runs: Path, trial: Trial) -> Record:
     with filelock.FileLock(runs / f".{trial.key}.lock"):
         run = run_of(runs, trial)
         if run.config_path.exists():
+            if fingerprint(run.settings) != trial.key:
+                raise InputError(f"The settings in {run.path} are no longer the study's. Delete that folder.")
             # Its own settings stand, since the tables of other bonuses may have changed since.
             machine = {name: getattr(trial.settings, name) for name in MACHINE_SETTINGS}
             train(resume=run.path, progress=False, **machine)
