@@ -113,7 +113,7 @@ class VectorEnv(_Shell, gym.vector.VectorEnv[np.ndarray, np.ndarray, np.ndarray]
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        if np.ndim(seed) != 0:
+        if isinstance(seed, list | tuple):
             raise ValueError(f"the worlds share one layout, so they take one seed, not {seed!r}")
         super().reset(seed=seed)
         mask = (options or {}).get("reset_mask")

@@ -142,6 +142,8 @@ class OpenField(LightCore):
         canvas.blocks(colours)
         radius = max(REWARD_RADIUS / self.half_width, 0.035)
         for place, is_found in zip(self.rewards[..., 0] + 1, self.rows().found[:, 0], strict=True):
-            canvas.disc(place.tolist(), radius, drawing.PAPER if is_found else drawing.GOAL, drawing.GOAL)
-        canvas.disc((self.rows().position[:, 0] + 1).tolist(), 0.035, drawing.AGENT, drawing.PAPER)
+            canvas.disc(
+                tuple(place.tolist()), radius, drawing.PAPER if is_found else drawing.GOAL, drawing.GOAL
+            )
+        canvas.disc(tuple((self.rows().position[:, 0] + 1).tolist()), 0.035, drawing.AGENT, drawing.PAPER)
         return canvas.image()

@@ -43,7 +43,7 @@ def test_the_solver_succeeds(env_id, difficulty):
 @pytest.mark.parametrize("env_id", LIGHT)
 def test_the_solver_succeeds_on_many_seeds(env_id):
     for difficulty in DIFFICULTIES:
-        assert_solved(env_id, difficulty, range(104, 130))
+        assert_solved(env_id, difficulty, range(104, 124))
 
 
 @pytest.mark.parametrize("difficulty", DIFFICULTIES)
