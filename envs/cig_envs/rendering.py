@@ -69,8 +69,10 @@ def _open(model: mujoco.MjModel) -> tuple[Any, mujoco.MjrContext]:
             with warnings.catch_warnings():
                 # GLFW reports a missing screen as a warning.
                 warnings.filterwarnings("error", module="glfw")
-                size = model.vis.global_.offwidth, model.vis.global_.offheight
-                gl = importlib.import_module(f"mujoco.{name}").GLContext(*size)
+                kind = importlib.import_module(f"mujoco.{name}").GLContext
+                # Without this default, a context that fails to open prints a traceback when collected.
+                kind = type(kind.__name__, (kind,), {"_context": None})
+                gl = kind(model.vis.global_.offwidth, model.vis.global_.offheight)
             gl.make_current()
             return gl, mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
         except Exception as error:  # a missing library surfaces as almost any type, AttributeError included

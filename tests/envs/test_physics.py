@@ -103,17 +103,21 @@ def test_divergence_in_the_last_substep_is_a_fault_at_once():
     assert physics.step(torch.zeros(2, 0)).tolist() == [False, True]
 
 
-@pytest.mark.parametrize("memory", ["40K", "60K"])
-def test_contacts_that_do_not_fit_are_a_fault(memory):
-    boxes = "".join(
-        f'<body pos="{index} 0 1"><freejoint/><geom type="box" size="0.1 0.1 0.1"/></body>'
-        for index in range(12)
-    )
-    world = f'<worldbody><geom type="plane" size="1 1 1"/>{boxes}</worldbody>'
-    model = mujoco.MjModel.from_xml_string(f'<mujoco><size memory="{memory}"/>{world}</mujoco>')
-    physics = Physics(model, 2)
-    physics.qpos[1, 2::7] = 0.09
-    assert physics.step(torch.zeros(2, 0)).tolist() == [False, True]
+def test_contacts_that_do_not_fit_are_a_fault():
+    box = '<body pos="{} 0 1"><freejoint/><geom type="box" size="0.1 0.1 0.1"/></body>'
+    world = f'<worldbody><geom type="plane" size="1 1 1"/>{"".join(map(box.format, range(12)))}</worldbody>'
+
+    def land(memory):
+        physics = Physics(
+            mujoco.MjModel.from_xml_string(f'<mujoco><size memory="{memory}K"/>{world}</mujoco>'), 2
+        )
+        physics.qpos[1, 2::7] = 0.09
+        return physics.step(torch.zeros(2, 0)).tolist(), physics.state
+
+    # As memory grows, what runs out is the contact list, then the constraints, then the solver's stack.
+    results = [land(memory) for memory in range(16, 120, 2)]
+    assert results[0][0] == [False, True] and results[-1][0] == [False, False]
+    assert all(fault == [False, True] or torch.equal(state, results[-1][1]) for fault, state in results)
 
 
 def test_bad_arguments_are_named():

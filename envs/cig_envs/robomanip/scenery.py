@@ -17,6 +17,7 @@ def scenery(layout: Layout, television: bool) -> str:
     geoms = [
         'type="plane" size="4 4 1" pos="0 0 -0.5" material="floor"',
         f'type="box" size="{x + 0.02} {y + 0.02} 0.015" pos="0 0 -0.015" {wood}',
+        _goal(layout),
     ]
     for a, b in itertools.product((-1, 1), repeat=2):
         geoms.append(f'type="box" size="0.02 0.02 0.24" pos="{a * (x - 0.02)} {b * (y - 0.02)} -0.26" {wood}')
@@ -24,10 +25,9 @@ def scenery(layout: Layout, television: bool) -> str:
         geoms.append(f'type="box" size="0.002 {y} 0.025" pos="{side * (x + 0.002)} 0 0.025" {glass}')
         geoms.append(f'type="box" size="{x} 0.002 0.025" pos="0 {side * (y + 0.002)} 0.025" {glass}')
         geoms.append(f'type="cylinder" size="0.036 0.003" pos="{base} 0 0.003"')
-    # Sites, unlike geoms, cast no shadow.
-    sites = [_goal(layout)]
     if television:
-        sites.append(f'size="{TELEVISION_RADIUS}" pos="{_text(layout.television)}" rgba="0.9 0.3 0.9 0.2"')
+        zone = f'size="{TELEVISION_RADIUS}" pos="{_text(layout.television)}"'
+        geoms.append(f'type="sphere" {zone} rgba="0.9 0.3 0.9 0.2"')
     return f"""
     <statistic extent="1" center="0 0 0"/>
     <visual>
@@ -44,7 +44,6 @@ def scenery(layout: Layout, television: bool) -> str:
       <light pos="0.3 -0.4 1.6" dir="-0.3 0.4 -1.6" diffuse="0.5 0.5 0.5" specular="0.1 0.1 0.1"/>
       <camera name="{CAMERA}" pos="0 -0.92 0.68" xyaxes="1 0 0 0 0.65 0.92" fovy="38"/>
       {"".join(f"<geom {geom}/>" for geom in geoms)}
-      {"".join(f"<site {site}/>" for site in sites)}
     </worldbody>"""
 
 
