@@ -1,7 +1,6 @@
 """The cig-robot command. Each subcommand imports what it needs late, so that help is instant."""
 
 import argparse
-import dataclasses
 import json
 import logging
 import shlex
@@ -66,6 +65,8 @@ class Study:
     """The study's folder. By default, studies/NAME."""
     jobs: int = 0
     """Runs at a time. 0 uses every core."""
+    report_only: bool = False
+    """Write the report from the runs recorded so far, and train nothing."""
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,8 @@ def _train(arguments: Sequence[str]) -> None:
     if source.config or source.resume:
         base = read_settings(source.config) if source.config else read_run_settings(source.resume)
     command = parse_flags(Train, arguments, "cig-robot train", default=Train(base))
-    # Keyword flags add to the file's tables instead of replacing them.
-    tables = {name: {**getattr(base, name), **getattr(command.settings, name)} for name in _KEYWORD_TABLES}
-    settings = dataclasses.replace(command.settings, **tables)
+    # Through `changed`, keyword flags add to the file's tables instead of replacing them.
+    settings = base.changed(vars(command.settings))
 
     run = cig_robot.train(settings=settings, out=command.out, resume=command.resume)
     from cig_robot.training.progress import findings
@@ -94,9 +94,6 @@ def _train(arguments: Sequence[str]) -> None:
     print(findings(run.summary))
     print(f"The run is in {run.path}")
     print(f"Watch it: cig-robot eval {shlex.join([str(run.path), '--video', str(run.path / 'policy.mp4')])}")
-
-
-_KEYWORD_TABLES = ("env_kwargs", "noise_kwargs")
 
 
 def _eval(arguments: Sequence[str]) -> None:
@@ -113,9 +110,12 @@ def _plot(arguments: Sequence[str]) -> None:
 
 def _study(arguments: Sequence[str]) -> None:
     command = parse_flags(Study, arguments, "cig-robot study")
-    from cig_robot.study import run_study
+    from cig_robot.study import report_study, run_study
 
-    print(run_study(**vars(command)))
+    if command.report_only:
+        print(report_study(command.definition, command.out))
+    else:
+        print(run_study(command.definition, command.out, jobs=command.jobs))
 
 
 def _info(arguments: Sequence[str]) -> None:

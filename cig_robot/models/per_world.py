@@ -29,6 +29,6 @@ class PerWorld(nn.Module):
         if len(self.value) != worlds:
             self.value = self.initial.new_empty(worlds, *self.initial.shape)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         self._hold(len(state_dict.get(prefix + "value", self.value)))
         super()._load_from_state_dict(state_dict, prefix, *args)

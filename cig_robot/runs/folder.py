@@ -73,6 +73,11 @@ class Run:
         """One entry for each update. A line that is still being written is left out."""
         return [json.loads(line) for line in self.metrics_path.read_bytes().split(b"\n")[:-1]]
 
+    @property
+    def lost_checkpoint(self) -> bool:
+        """The checkpoint is written first, so it was there once if the policy is."""
+        return self.policy_path.exists() and not self.checkpoint_path.exists()
+
     def check_unused(self) -> None:
         if self.config_path.exists():
             raise InputError(f"{self.path} already holds a run. Use --resume, or choose another --out.")

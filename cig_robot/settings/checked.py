@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, get_args, get_origin, get_type_hints
 
@@ -55,9 +55,9 @@ class Checked:
         return dataclasses.replace(self, **merged)
 
 
-@functools.cache
-def _field_types(settings_type: type) -> dict[str, Any]:
-    return get_type_hints(settings_type, include_extras=True)
+_field_types: Callable[[type], dict[str, Any]] = functools.cache(
+    functools.partial(get_type_hints, include_extras=True)
+)
 
 
 def _convert(name: str, value: Any, kind: Any) -> Any:

@@ -13,6 +13,9 @@ BonusName = Literal[
     "cig", "cig-paper", "none", "epsilon-greedy", "icm", "rnd", "vime", "re3", "disagreement", "e3b"
 ]
 
+# These say how a run is carried out, not what it measures.
+MACHINE_SETTINGS = ("device", "workers", "threads", "checkpoint_seconds")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(ScaleSettings):

@@ -14,7 +14,7 @@ from cig_robot.study.progress import study_progress
 from cig_robot.study.records import RECORDS_NAME, append_record, read_records
 from cig_robot.study.report import write_report
 from cig_robot.study.trials import finish_trial, run_of, try_environment
-from cig_robot.training.loop import _deferred_signals
+from cig_robot.training.loop import deferred_signals
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def run_study(definition: str | Path, out: Path | None = None, *, jobs: int = 0)
     out = _folder(study, out)
     failures: list[tuple[Trial, Failure]] = []
     with (
-        _deferred_signals() as signals,
+        deferred_signals() as signals,
         contextlib.closing(Pool(jobs or usable_cores(), lambda: bool(signals))) as pool,
     ):
         if _unfinished(study, out):

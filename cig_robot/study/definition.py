@@ -11,14 +11,12 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, get_args
 
 from cig_robot.errors import InputError, suggestion
-from cig_robot.settings import BonusName, Settings
+from cig_robot.settings import MACHINE_SETTINGS, BonusName, Settings
 from cig_robot.settings.checked import Checked, Range
 from cig_robot.settings.files import read_toml
 
 SHIPPED = Path(__file__).parent / "definitions"
 
-# These say how a run is carried out, not what it measures.
-MACHINE_SETTINGS = ("device", "workers", "threads", "checkpoint_seconds")
 _BONUS_TABLES = {name.replace("-", "_") for name in get_args(BonusName)}
 
 

@@ -9,7 +9,8 @@ import filelock
 from cig_robot.errors import InputError
 from cig_robot.runs import episodes
 from cig_robot.runs.folder import Run
-from cig_robot.study.definition import MACHINE_SETTINGS, Trial, fingerprint
+from cig_robot.settings import MACHINE_SETTINGS
+from cig_robot.study.definition import Trial, fingerprint
 from cig_robot.study.maps import keep_visits
 from cig_robot.study.records import Record, figures_in
 from cig_robot.training.api import train
@@ -44,14 +45,14 @@ def finish_trial(runs: Path, trial: Trial) -> Record:
     # A worker of a study that was killed a moment ago may still be saving this run.
     with filelock.FileLock(runs / f".{trial.key}.lock"):
         run = run_of(runs, trial)
-        if run.config_path.exists():
+        if run.config_path.exists() and not run.lost_checkpoint:
             if fingerprint(run.settings) != trial.key:
                 raise InputError(f"The settings in {run.path} are no longer the study's. Delete that folder.")
             # Its own settings stand, since the tables of other bonuses may have changed since.
             machine = {name: getattr(trial.settings, name) for name in MACHINE_SETTINGS}
             train(resume=run.path, progress=False, **machine)
         else:
-            if run.path.exists():  # It was killed while it wrote its settings.
+            if run.path.exists():  # It was killed while it wrote its settings, or its record was deleted.
                 shutil.rmtree(run.path)
             train(settings=trial.settings, out=run.path, progress=False)
         keep_visits(run)

@@ -14,7 +14,7 @@ from cig_robot.models.actor_critic import Policy
 from cig_robot.models.randomness import Randomness
 from cig_robot.runs.evaluation import play
 from cig_robot.runs.folder import Run
-from cig_robot.settings import BonusName, Settings, to_toml
+from cig_robot.settings import MACHINE_SETTINGS, BonusName, Settings, to_toml
 from cig_robot.training.loop import run_to_end
 from cig_robot.training.progress import progress_bar
 from cig_robot.training.setup import EnvMaker, describe_env, open_env, seeded, thread_limit
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
 
 # Everything else decides what the saved state means.
-_FREE_ON_RESUME = ("steps", "device", "workers", "threads", "checkpoint_seconds")
+_FREE_ON_RESUME = ("steps", *MACHINE_SETTINGS)
 _EVALUATION_WORLDS = 16
 
 
@@ -55,7 +55,7 @@ def train(
     settings = (settings or (previous.settings if previous else Settings())).changed(changes)
     to_toml(settings)  # Refuses what cannot be saved, before any folder is made.
     if previous:
-        _check_unchanged(previous, settings)
+        _check_resumable(previous, settings)
     elif out is not None:
         Run(out).check_unused()
 
@@ -77,7 +77,12 @@ def train(
     return run
 
 
-def _check_unchanged(run: Run, settings: Settings) -> None:
+def _check_resumable(run: Run, settings: Settings) -> None:
+    if run.lost_checkpoint:
+        raise InputError(
+            f"{run.path} has a policy but no checkpoint.pt, so it cannot go on. "
+            f"Start a new run with --config {run.config_path}."
+        )
     before, after = dataclasses.asdict(run.settings), dataclasses.asdict(settings)
     changed = [name for name in before if before[name] != after[name] and name not in _FREE_ON_RESUME]
     if changed:
@@ -103,8 +108,12 @@ def evaluate(
     run = run if isinstance(run, Run) else Run(run)
     if episodes < 1:
         raise InputError(f"'episodes' must be at least 1, not {episodes}.")
-    worlds = min(episodes, _EVALUATION_WORLDS)
-    settings = run.settings.changed({"device": "cpu", "workers": 0, "num_envs": worlds})
+    if video is not None and Path(video).suffix.lower() != ".mp4":
+        raise InputError(f"Videos are written as MP4. Give {video} the ending .mp4.")
+    settings = run.settings.changed({"device": "cpu", "workers": 0})
+    # An added television finds its place by watching the worlds, so it needs as many as it had.
+    if settings.noise != "television":
+        settings = settings.changed({"num_envs": min(episodes, _EVALUATION_WORLDS)})
     weights = run.read_policy()
     with open_env(settings, env, render=video is not None) as played, contextlib.ExitStack() as stack:
         with seeded(settings.seed):

@@ -28,7 +28,7 @@ def run_to_end(trainer: Trainer, run: Run, checkpoint: dict[str, Any] | None, on
         state = {"trainer": trainer.state_dict(), "seconds": seconds, "metrics_size": logs.sync()}
         run.write(state, trainer.policy.state_dict(), summarise(trainer, seconds))
 
-    with contextlib.closing(logs), _deferred_signals() as signals:
+    with contextlib.closing(logs), deferred_signals() as signals:
         saved_at = seconds
         while trainer.steps < settings.steps and not signals:
             if seconds - saved_at >= settings.checkpoint_seconds:
@@ -68,7 +68,7 @@ def summarise(trainer: Trainer, seconds: float) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
+def deferred_signals() -> Iterator[list[int]]:
     """Note SIGINT and SIGTERM, so that the update in hand can finish. A second one acts at once."""
     received: list[int] = []
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()

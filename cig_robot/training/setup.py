@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import psutil
 import torch
 
 from cig_envs.contract import BatchedEnv
@@ -16,6 +17,8 @@ from cig_robot.training.envs import make_env
 EnvMaker = Callable[..., Any]
 
 _FUNCTION_MARK = "function "
+# Storage, the learner and the bonus each hold a few versions of a rollout's columns.
+_ROLLOUT_COPIES = 10
 
 
 def describe_env(env: str | EnvMaker) -> str:
@@ -35,6 +38,21 @@ def choose_device(name: str) -> torch.device:
             f"{torch.cuda.device_count()} GPUs. Use --device cpu."
         )
     return device
+
+
+def check_memory(settings: Settings, env: BatchedEnv, columns: int) -> None:
+    """Refuse a rollout that cannot fit, before it is allocated."""
+    rows = settings.ppo.rollout_steps * env.num_envs
+    needed = 4 * rows * (_ROLLOUT_COPIES * columns + 2 * sum(settings.policy.hidden))
+    if env.device.type == "cuda":
+        present = torch.cuda.get_device_properties(env.device).total_memory
+    else:
+        present = psutil.virtual_memory().total
+    if needed > present:
+        raise InputError(
+            f"A rollout of {rows:,} steps needs about {needed / 2**30:,.0f} GiB of memory, and there are "
+            f"{present / 2**30:,.0f}. Lower --num-envs or --ppo.rollout-steps."
+        )
 
 
 @contextlib.contextmanager
@@ -62,6 +80,8 @@ def open_env(settings: Settings, maker: EnvMaker | None, *, render: bool = False
             f"This run's environment came from the Python {settings.env}. "
             "Pass it again, as env=, to cig_robot.train or cig_robot.evaluate."
         )
+    if settings.noise_kwargs and settings.noise == "none":
+        raise InputError("There are keyword arguments for noise, but no noise. Choose one with --noise.")
     device = choose_device(settings.device)
     with contextlib.ExitStack() as stack:
         try:

@@ -15,7 +15,7 @@ from cig_robot.models.actor_critic import Critic, Policy
 from cig_robot.ppo import PPO, Rollout
 from cig_robot.runs.episodes import Episodes
 from cig_robot.settings import Settings
-from cig_robot.training.setup import seeded
+from cig_robot.training.setup import check_memory, seeded
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +31,10 @@ class Trainer:
         # PPO is made first, so that it starts alike whichever bonus follows.
         with seeded(settings.seed):
             self.policy = policy = Policy(*spaces, settings.policy, device, settings.epsilon)
-            critic = Critic(policy.observations.size, settings.policy.hidden, policy.actions.size)
-            self.ppo = PPO(policy, critic, settings.ppo, device)
+            self.critic = Critic(policy.observations.size, settings.policy.hidden, policy.actions.size)
+            self.ppo = PPO(policy, self.critic, settings.ppo, device)
             self.bonus = make_bonus(settings, *spaces, device)
+        check_memory(settings, env, policy.observations.size + policy.actions.size)
         for label in policy.observations.skipped:
             log.warning("Skipping %s, which is text.", label)
         self.episodes = Episodes(env.num_envs, EPISODE_WINDOW).to(device)

@@ -1,26 +1,17 @@
 """What the generated environments share: seeding, time limits, restarts, coverage and saving."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from cig_envs.checks import whole_number
 from cig_envs.contract import BatchedEnv, Step
 from cig_envs.coverage import Coverage
 
 MAX_NUM_ENVS = 2**20
-
-
-def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
-    """`value` as an int, or an error that names the setting."""
-    is_whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
-    number = int(cast(int, value)) if is_whole else least - 1
-    if number < least or (most is not None and number > most):
-        allowed = f"of at least {least}" if most is None else f"from {least} to {most}"
-        raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}")
-    return number
 
 
 class Outcome(NamedTuple):

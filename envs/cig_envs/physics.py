@@ -6,7 +6,7 @@ import torch
 from mujoco.batch import Batch, SimulationError
 from torch import Tensor
 
-from cig_envs.core import whole_number
+from cig_envs.checks import whole_number
 
 
 class Physics:

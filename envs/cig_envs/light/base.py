@@ -1,8 +1,6 @@
-"""What the light environments share: difficulty levels, a solver, and a picture."""
+"""What the light environments share: a solver and a picture."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -10,22 +8,6 @@ import torch
 from torch import Tensor
 
 from cig_envs.core import Core
-
-Level = TypeVar("Level")
-
-
-def level(levels: Mapping[str, Level], difficulty: str) -> Level:
-    """The sizes that a difficulty stands for."""
-    if difficulty not in levels:
-        raise ValueError(f"difficulty must be one of {', '.join(levels)}, not {difficulty!r}")
-    return levels[difficulty]
-
-
-def switch(name: str, value: object) -> bool:
-    """`value` as a bool. Text such as "false" is refused, since it would count as true."""
-    if value not in (True, False):
-        raise ValueError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
 
 
 def unit_box(size: int) -> gym.spaces.Box:

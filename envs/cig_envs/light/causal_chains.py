@@ -5,8 +5,8 @@ import math
 import numpy as np
 import torch
 
+from cig_envs.checks import level
 from cig_envs.light import drawing
-from cig_envs.light.base import level
 from cig_envs.light.tabular import Tables, TabularCore
 
 CHAIN_LENGTH = {"easy": 2, "medium": 12, "hard": 16}

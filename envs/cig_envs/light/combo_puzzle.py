@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import torch
 
+from cig_envs.checks import level
 from cig_envs.light import drawing
-from cig_envs.light.base import level
 from cig_envs.light.tabular import Tables, TabularCore
 
 CODE_LENGTH = {"easy": 3, "medium": 12, "hard": 20}

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cig_envs.checks import level, switch
 from cig_envs.core import Outcome
 from cig_envs.light import drawing
-from cig_envs.light.base import level, switch
 from cig_envs.light.tabular import Tables, steps_from
 from cig_envs.light.tiles import FLOOR, MOVES, VIEW_CHANNELS, WALL, TileCore, walking
 

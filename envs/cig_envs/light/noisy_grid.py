@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cig_envs.light.base import level, switch
+from cig_envs.checks import level, switch
 from cig_envs.light.tabular import Tables, steps_from
 from cig_envs.light.tiles import FLOOR, MOVES, TELEPORTER, VIEW_CHANNELS, WALL, TileCore, walking
 

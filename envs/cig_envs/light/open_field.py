@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cig_envs.checks import level
 from cig_envs.core import Outcome
 from cig_envs.light import drawing
-from cig_envs.light.base import LightCore, level, unit_box
+from cig_envs.light.base import LightCore, unit_box
 
 CELLS_PER_SIDE = {"easy": 8, "medium": 52, "hard": 96}
 CELL = 4.0

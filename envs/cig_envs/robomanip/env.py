@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.linalg import vector_norm
 
+from cig_envs.checks import level, switch
 from cig_envs.core import Core, Outcome
-from cig_envs.light.base import level, switch
 from cig_envs.physics import Physics
 from cig_envs.rendering import Renderer
 from cig_envs.robomanip import arms
