@@ -40,3 +40,43 @@ if(CIG_TARGET_IS_X86)
   add_cpu_kernel(avx512 16 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
   target_compile_definitions(_cig_kernels PRIVATE CIG_WITH_X86)
 endif()
+
+# Look for the program, not for a compiler that works: a broken toolkit must fail the build.
+if(NOT CIG_CUDA STREQUAL "OFF" AND NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+  find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+endif()
+if(CIG_CUDA STREQUAL "OFF" OR NOT (CMAKE_CUDA_COMPILER OR DEFINED ENV{CUDACXX}))
+  if(CIG_CUDA STREQUAL "ON")
+    message(FATAL_ERROR "CIG_CUDA is ON, but nvcc was not found. Put it on the PATH or set CUDACXX.")
+  endif()
+  message(STATUS "Building without the CUDA kernels (CIG_CUDA=${CIG_CUDA})")
+  return()
+endif()
+
+set(CIG_CUDA_ARCHITECTURES "" CACHE STRING "As CMAKE_CUDA_ARCHITECTURES; empty for the common cards plus PTX")
+enable_language(CUDA)
+set(architectures ${CIG_CUDA_ARCHITECTURES})
+if(NOT architectures)
+  # Machine code runs on later cards of the same major version. The PTX of 90 serves all newer ones.
+  set(architectures 75-real 80-real 90)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13)
+    list(PREPEND architectures 70-real)
+  endif()
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND architectures 100-real 120-real)
+  endif()
+endif()
+message(STATUS "Building the CUDA kernels for ${architectures}")
+
+target_sources(_cig_kernels PRIVATE csrc/cuda/score.cu)
+set_target_properties(_cig_kernels PROPERTIES
+  CUDA_ARCHITECTURES "${architectures}" CUDA_RUNTIME_LIBRARY Static CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
+# With denormals flushed, the reciprocal and the logarithm are one instruction each.
+target_compile_options(_cig_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--ftz=true;--threads=0>")
+
+list(TRANSFORM architectures REPLACE "^([0-9]+)$" "sm_\\1 compute_\\1")
+list(TRANSFORM architectures REPLACE "^(.+)-real$" "sm_\\1")
+list(TRANSFORM architectures REPLACE "^(.+)-virtual$" "compute_\\1")
+list(JOIN architectures " " architectures)
+set_source_files_properties(csrc/bindings.cpp PROPERTIES COMPILE_DEFINITIONS
+  "CIG_CUDA_VERSION=\"${CMAKE_CUDA_COMPILER_VERSION}\";CIG_CUDA_ARCHITECTURES=\"${architectures}\"")

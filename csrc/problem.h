@@ -10,6 +10,8 @@ constexpr int kMaxMembers = 32;
 enum class Estimator : int { moment, bhattacharyya, kl };
 enum class Dtype : int { float32, bfloat16, float16 };
 
+static constexpr int element_size(Dtype dtype) { return dtype == Dtype::float32 ? 4 : 2; }
+
 // A [members, rows, channels] tensor whose channels are adjacent. Strides count bytes.
 struct Input {
   const char* data;

@@ -9,14 +9,10 @@ from torch import Tensor
 from cig_robot.ops import native, reference
 from cig_robot.ops.interface import Score, check_arguments, check_types
 
-# `torch.library.custom_op` would do the same with several more layers of Python on each call.
-_library = torch.library.Library("cig_robot", "DEF")
-_library.define(
-    "score(Tensor mean, Tensor log_var, Tensor? alpha_tensor, float alpha, str estimator, float resolution,"
-    " Tensor? weights, Tensor? competence) -> Tensor",
-    tags=(torch.Tag.pt2_compliant_tag,),
+_SCHEMA = (
+    "(Tensor mean, Tensor log_var, Tensor? alpha_tensor, float alpha, str estimator, float resolution,"
+    " Tensor? weights, Tensor? competence) -> Tensor"
 )
-_operation = torch.ops.cig_robot.score.default
 
 
 def score(
@@ -46,7 +42,12 @@ def score(
     """
     check_types(mean, log_var, weights, competence)
     alphas = (alpha, 0.0) if isinstance(alpha, Tensor) else (None, alpha)
-    return Score(*_operation(mean, log_var, *alphas, estimator, resolution, weights, competence).unbind())
+    tracked = torch.is_grad_enabled() and any(
+        tensor is not None and tensor.requires_grad
+        for tensor in (mean, log_var, alphas[0], weights, competence)
+    )
+    operation = _score if tracked else _score_untracked
+    return Score(*operation(mean, log_var, *alphas, estimator, resolution, weights, competence).unbind())
 
 
 def _check(mean: Tensor, log_var: Tensor, alpha_tensor: Tensor | None, alpha: float, *options: Any) -> None:
@@ -60,8 +61,8 @@ def _check(mean: Tensor, log_var: Tensor, alpha_tensor: Tensor | None, alpha: fl
         )
     if shape[0] > native.MAX_MEMBERS or shape[-1] > native.MAX_CHANNELS:
         raise ValueError(
-            f"ops.score takes shape [K, ..., D] with K <= {native.MAX_MEMBERS} and D <= {native.MAX_CHANNELS},"
-            f" not {list(shape)}; ops.reference.score takes any"
+            f"ops.score takes [K, ..., D] with K <= {native.MAX_MEMBERS} and D <= {native.MAX_CHANNELS}, not"
+            f" shape {list(shape)}; ops.reference.score takes any"
         )
 
 
@@ -83,8 +84,8 @@ def _run_reference(
     competence: Tensor | None,
 ) -> Tensor:
     warnings.warn(
-        f"this install of cig-robot has no kernel that runs on {mean.device}, so ops.score uses the much slower"
-        " PyTorch reference. For an NVIDIA card, reinstall with an nvcc that the driver supports on the PATH.",
+        f"this install of cig-robot has no kernel that runs on {mean.device}, so ops.score uses the much"
+        " slower PyTorch reference. For an NVIDIA card, reinstall with an nvcc that its driver supports.",
         stacklevel=1,
     )
     found = reference.score(
@@ -111,6 +112,16 @@ def _refuse_gradient(context: Any, gradient: Tensor) -> NoReturn:
     )
 
 
-_library.impl("score", _run, "CompositeExplicitAutograd")
-torch.library.register_fake(_operation, _fake, lib=_library)
-torch.library.register_autograd(_operation, _refuse_gradient, lib=_library)
+def _define(name: str) -> Any:
+    _library.define(name + _SCHEMA, tags=(torch.Tag.pt2_compliant_tag,))
+    _library.impl(name, _run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"cig_robot::{name}", _fake, lib=_library)
+    return getattr(torch.ops.cig_robot, name).default
+
+
+# On a small batch, Python layers cost more than the kernel. So this avoids `torch.library.custom_op`, and
+# calls that autograd does not track take a twin of the operation that has no autograd layer.
+_library = torch.library.Library("cig_robot", "DEF")
+_score, _score_untracked = _define("score"), _define("score_untracked")
+torch.library.register_autograd(_score, _refuse_gradient, lib=_library)
+_library.impl("score_untracked", torch.library.fallthrough_kernel, "Autograd")

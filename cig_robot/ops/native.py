@@ -78,7 +78,7 @@ def score(
     weights, competence = _as_floats(weights), _as_floats(competence)
     alpha_addresses = (0, 0)
     if alpha_tensor is not None:
-        if alpha_tensor.is_cpu:
+        if alpha_tensor.is_cpu and not mean.is_cpu:
             alpha = float(alpha_tensor.item())
         elif alpha_tensor.dtype == torch.float64:
             alpha_addresses = (0, alpha_tensor.data_ptr())

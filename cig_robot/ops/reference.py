@@ -1,6 +1,6 @@
 """The score in plain, differentiable PyTorch. In float64 it is the oracle for the kernels.
 
-It works on logarithms of variances where the kernels work on variances, so the two share no algebra.
+Like them, it rearranges the textbook formulas so that nothing small cancels.
 """
 
 import math

@@ -8,78 +8,93 @@
 namespace cig {
 namespace {
 
-template <int N>
-CIG_INLINE VectorOf<float, N> load_floats(const char* address, Dtype dtype) {
-  if (dtype == Dtype::float32) return load_unaligned<VectorOf<float, N>>(address);
-  const auto halves = load_unaligned<VectorOf<uint16_t, N>>(address);
-  return bit_cast<VectorOf<float, N>>(__builtin_convertvector(halves, VectorOf<uint32_t, N>) << 16);
+template <class V, class Word, int... Lane>
+CIG_INLINE V load_converted(const char* address, std::integer_sequence<int, Lane...>) {
+  VectorOf<Word, sizeof...(Lane)> words;
+  memcpy(&words, address, sizeof words);
+  return V{words[Lane]...};
+}
+
+// One register's worth of float32 or bfloat16 elements.
+template <class V>
+CIG_INLINE V load_register(const char* address, Dtype dtype) {
+  constexpr int N = kLaneCount<V>;
+  constexpr auto lanes = std::make_integer_sequence<int, N>{};
+  if (dtype == Dtype::float32) return load_converted<V, float>(address, lanes);
+  const auto bits = load_converted<VectorOf<uint32_t, N>, uint16_t>(address, lanes) << 16;
+  return __builtin_convertvector(bit_cast<VectorOf<float, N>>(bits), V);
+}
+
+template <class V>
+CIG_INLINE Twin<V> load(const char* address, Dtype dtype) {
+  return {load_register<V>(address, dtype),
+          load_register<V>(address + kLaneCount<V> * element_size(dtype), dtype)};
 }
 
 // For the few loads that would run past the end of a tensor: `size` bytes, then zeros.
-template <int N>
-CIG_NOINLINE VectorOf<float, N> load_floats_padded(const char* address, Dtype dtype, int64_t size) {
-  char padded[N * sizeof(float)] = {};
+template <class V>
+CIG_NOINLINE Twin<V> load_padded(const char* address, Dtype dtype, int64_t size) {
+  char padded[sizeof(Twin<V>)] = {};
   memcpy(padded, address, size);
-  return load_floats<N>(padded, dtype);
+  return load<V>(padded, dtype);
 }
 
 class VectorTeam {
+  template <class Real>
+  using Register = std::conditional_t<kIsSingle<Real>, Floats, Doubles>;
+  static constexpr int kStep = 2 * CIG_LANES;
+
  public:
   template <class Real>
-  using Vector = std::conditional_t<kIsSingle<Real>, Floats, Doubles>;
+  using Vector = Twin<Register<Real>>;
   static constexpr int kMaxPairedMembers = kMaxMembers;
 
   explicit VectorTeam(const Problem& problem)
       : channels_(problem.channels),
+        tail_start_(channels_ / kStep * kStep),
         dtype_(problem.dtype),
-        element_size_(problem.dtype == Dtype::float32 ? 4 : 2),
         weights_(problem.weights),
         mean_end_(end_of(problem.mean, problem)),
         log_var_end_(end_of(problem.log_var, problem)) {
     for (int d = 0; weights_ && d < channels_; ++d) has_zero_weight_ |= weights_[d] == 0;
-    for (int lane = 0; lane < CIG_LANES; ++lane) {
-      const int d = channels_ / CIG_LANES * CIG_LANES + lane;
-      tail_weights_[lane] = d >= channels_ ? 0 : weights_ ? weights_[d] : 1;
-    }
+    for (int d = tail_start_; d < channels_; ++d) tail_weights_[d - tail_start_] = weights_ ? weights_[d] : 1;
   }
 
   template <class Real, class Size, class Visit>
   CIG_INLINE void sweep(Row row, Size size, Visit visit) const {
+    using R = Register<Real>;
     using V = Vector<Real>;
-    constexpr int N = kLaneCount<V>;
-    const int tail_start = channels_ / CIG_LANES * CIG_LANES;
+    constexpr int N = 2 * kLaneCount<R>;
     for (int d = 0; d < channels_; d += N) {
-      const int64_t offset = int64_t{d} * element_size_;
-      const bool in_tail = d >= tail_start;
-      const float* weights = in_tail ? tail_weights_ + (d - tail_start) : weights_ ? weights_ + d : nullptr;
+      const bool in_tail = d >= tail_start_;
+      const float* weights = in_tail ? tail_weights_ + (d - tail_start_) : weights_ ? weights_ + d : nullptr;
       const V weight =
-          weights ? __builtin_convertvector(load_unaligned<VectorOf<float, N>>(weights), V) : splat<V>(1);
+          weights ? load<R>(reinterpret_cast<const char*>(weights), Dtype::float32) : splat<V>(1);
 
       V mean[Size::kCapacity], log_var[Size::kCapacity];
-      const auto load_members = [&](auto load) {
+      const int64_t offset = int64_t{d} * element_size(dtype_);
+      const auto load_members = [&](auto read) {
         size.template each<V>([&](int k) {
-          mean[k] = __builtin_convertvector(load(row.mean + k * row.mean_stride + offset, mean_end_), V);
-          log_var[k] =
-              __builtin_convertvector(load(row.log_var + k * row.log_var_stride + offset, log_var_end_), V);
+          mean[k] = read(row.mean + k * row.mean_stride + offset, mean_end_);
+          log_var[k] = read(row.log_var + k * row.log_var_stride + offset, log_var_end_);
         });
       };
       if (in_tail) {
         // A whole vector is read wherever the tensor has one. The lanes beyond the row have weight 0.
         load_members([&](const char* address, const char* end) {
-          return end - address >= N * element_size_ ? load_floats<N>(address, dtype_)
-                                                    : load_floats_padded<N>(address, dtype_, end - address);
+          const int64_t left = end - address;
+          return left >= N * element_size(dtype_) ? load<R>(address, dtype_)
+                                                  : load_padded<R>(address, dtype_, left);
         });
       } else if (dtype_ == Dtype::float32) {
-        load_members(
-            [](const char* address, const char*) { return load_floats<N>(address, Dtype::float32); });
+        load_members([](const char* address, const char*) { return load<R>(address, Dtype::float32); });
       } else {
-        load_members(
-            [](const char* address, const char*) { return load_floats<N>(address, Dtype::bfloat16); });
+        load_members([](const char* address, const char*) { return load<R>(address, Dtype::bfloat16); });
       }
       if (in_tail || has_zero_weight_) {
         size.template each<V>([&](int k) {
-          mean[k] = weight == 0 ? V{} : mean[k];
-          log_var[k] = weight == 0 ? V{} : log_var[k];
+          mean[k] = select(weight == 0, V{}, mean[k]);
+          log_var[k] = select(weight == 0, V{}, log_var[k]);
         });
       }
       visit(mean, log_var, weight);
@@ -87,26 +102,26 @@ class VectorTeam {
   }
 
   template <class V>
-  CIG_INLINE RealOf<V> sum(V x) const {
-    return fold_lanes(x, [](auto a, auto b) { return a + b; });
+  CIG_INLINE auto sum(V x) const {
+    return sum_lanes(x);
   }
-  CIG_INLINE double sum(DoublesPair x) const { return sum(x.low + x.high); }
+
   CIG_INLINE bool anyone(bool flag) const { return flag; }
 
  private:
-  const char* end_of(const Input& input, const Problem& problem) const {
+  static const char* end_of(const Input& input, const Problem& problem) {
     return input.data + (problem.members - 1) * input.member_stride + (problem.rows - 1) * input.row_stride +
-           int64_t{channels_} * element_size_;
+           int64_t{problem.channels} * element_size(problem.dtype);
   }
 
   int channels_;
+  int tail_start_;
   Dtype dtype_;
-  int element_size_;
   const float* weights_;
   const char* mean_end_;
   const char* log_var_end_;
   bool has_zero_weight_ = false;
-  float tail_weights_[CIG_LANES];
+  float tail_weights_[kStep] = {};
 };
 
 template <Estimator E, class Size>

@@ -20,73 +20,135 @@ using Floats = VectorOf<float, CIG_LANES>;
 using Doubles = VectorOf<double, CIG_LANES / 2>;
 
 template <class V>
-constexpr int kLaneCount = sizeof(V) / sizeof(V{}[0]);
+struct ElementType {
+  using Type = std::decay_t<decltype(V{}[0])>;
+};
 
 template <class V>
-CIG_INLINE V load_unaligned(const void* address) {
-  V loaded;
-  memcpy(&loaded, address, sizeof loaded);
-  return loaded;
-}
+using ElementOf = typename ElementType<V>::Type;
+
+template <class V>
+constexpr int kLaneCount = sizeof(V) / sizeof(ElementOf<V>);
 
 template <int First, class V, int... Offsets>
 CIG_INLINE auto lanes_from(V x, std::integer_sequence<int, Offsets...>) {
-  return VectorOf<std::decay_t<decltype(x[0])>, sizeof...(Offsets)>{x[First + Offsets]...};
+  return VectorOf<ElementOf<V>, sizeof...(Offsets)>{x[First + Offsets]...};
 }
 
-// The low (0) or high (1) half of a vector.
-template <int Which, class V>
-CIG_INLINE auto half(V x) {
-  return lanes_from<Which * kLaneCount<V> / 2>(x, std::make_integer_sequence<int, kLaneCount<V> / 2>{});
-}
-
+// Combines the low half of the lanes with the high half until one is left.
 template <class V, class Combine>
 CIG_INLINE auto fold_lanes(V x, Combine combine) {
-  if constexpr (kLaneCount<V> == 2) {
+  constexpr int kHalf = kLaneCount<V> / 2;
+  if constexpr (kHalf == 1) {
     return combine(x[0], x[1]);
   } else {
-    return fold_lanes(combine(half<0>(x), half<1>(x)), combine);
+    constexpr auto offsets = std::make_integer_sequence<int, kHalf>{};
+    return fold_lanes(combine(lanes_from<0>(x, offsets), lanes_from<kHalf>(x, offsets)), combine);
   }
+}
+
+// Two registers as one lane type. The formulas are long chains of dependent steps, and two chains side by
+// side keep the processor busy. A plain vector of twice the size would not do: compilers keep it in memory.
+template <class V>
+struct Twin {
+  V low;
+  V high;
+};
+
+template <class V>
+struct ElementType<Twin<V>> : ElementType<V> {};
+
+template <class V>
+CIG_INLINE Twin<V> twin(V low, V high) {
+  return {low, high};
+}
+
+#define CIG_TWIN_OPERATOR(op)                              \
+  template <class V>                                       \
+  CIG_INLINE auto operator op(Twin<V> a, Twin<V> b) {      \
+    return twin(a.low op b.low, a.high op b.high);         \
+  }                                                        \
+  template <class V>                                       \
+  CIG_INLINE auto operator op(Twin<V> a, ElementOf<V> b) { \
+    return twin(a.low op b, a.high op b);                  \
+  }                                                        \
+  template <class V>                                       \
+  CIG_INLINE auto operator op(ElementOf<V> a, Twin<V> b) { \
+    return twin(a op b.low, a op b.high);                  \
+  }
+
+CIG_TWIN_OPERATOR(+)
+CIG_TWIN_OPERATOR(-)
+CIG_TWIN_OPERATOR(*)
+CIG_TWIN_OPERATOR(/)
+CIG_TWIN_OPERATOR(&)
+CIG_TWIN_OPERATOR(|)
+CIG_TWIN_OPERATOR(<<)
+CIG_TWIN_OPERATOR(>>)
+CIG_TWIN_OPERATOR(<)
+CIG_TWIN_OPERATOR(>)
+CIG_TWIN_OPERATOR(==)
+#undef CIG_TWIN_OPERATOR
+
+template <class V>
+CIG_INLINE Twin<V> operator-(Twin<V> x) {
+  return {-x.low, -x.high};
+}
+
+template <class V>
+CIG_INLINE void operator+=(Twin<V>& a, Twin<V> b) {
+  a = a + b;
+}
+
+template <class Mask, class V>
+CIG_INLINE Twin<V> select(Twin<Mask> mask, Twin<V> a, Twin<V> b) {
+  return {mask.low ? a.low : b.low, mask.high ? a.high : b.high};
+}
+
+template <class V>
+CIG_INLINE Twin<V> lesser(Twin<V> a, Twin<V> b) {
+  return {lesser(a.low, b.low), lesser(a.high, b.high)};
+}
+
+template <class V>
+CIG_INLINE Twin<V> greater(Twin<V> a, Twin<V> b) {
+  return {greater(a.low, b.low), greater(a.high, b.high)};
 }
 
 template <class Mask>
-CIG_INLINE bool any_lane(Mask mask) {
-  return fold_lanes(bit_cast<VectorOf<uint64_t, sizeof(Mask) / 8>>(mask),
-                    [](auto a, auto b) { return a | b; });
+CIG_INLINE bool any_lane(Twin<Mask> mask) {
+  const auto words = bit_cast<VectorOf<uint64_t, sizeof(Mask) / 8>>(mask.low | mask.high);
+  return fold_lanes(words, [](auto a, auto b) { return a | b; }) != 0;
 }
 
-// The lanes of a Floats in double precision. Compilers keep a vector wider than a register in memory.
-struct DoublesPair {
-  Doubles low;
-  Doubles high;
+template <class V>
+CIG_INLINE auto sum_lanes(V x) {
+  return fold_lanes(x, [](auto a, auto b) { return a + b; });
+}
 
-  CIG_INLINE DoublesPair operator+(DoublesPair x) const { return {low + x.low, high + x.high}; }
-  CIG_INLINE DoublesPair operator*(DoublesPair x) const { return {low * x.low, high * x.high}; }
-  CIG_INLINE DoublesPair operator+(double x) const { return {low + x, high + x}; }
-  CIG_INLINE DoublesPair operator*(double x) const { return {low * x, high * x}; }
-};
+template <class V>
+CIG_INLINE auto sum_lanes(Twin<V> x) {
+  return sum_lanes(x.low + x.high);
+}
 
-template <>
-struct Lanes<Floats> {
-  using Real = float;
-  using Bits = VectorOf<uint32_t, CIG_LANES>;
-  using Wide = DoublesPair;
-  static CIG_INLINE Wide widen(Floats x) {
-    const auto wide = __builtin_convertvector(x, VectorOf<double, CIG_LANES>);
-    Wide pair;
-    memcpy(&pair, &wide, sizeof pair);
-    return pair;
-  }
-  static CIG_INLINE bool any(decltype(Floats{} < 0) mask) { return any_lane(mask); }
-};
+CIG_INLINE Doubles to_doubles(Doubles x) { return x; }
 
-template <>
-struct Lanes<Doubles> {
-  using Real = double;
-  using Bits = VectorOf<uint64_t, CIG_LANES / 2>;
-  using Wide = Doubles;
-  static CIG_INLINE Wide widen(Doubles x) { return x; }
-  static CIG_INLINE bool any(decltype(Doubles{} < 0) mask) { return any_lane(mask); }
+CIG_INLINE Twin<Doubles> to_doubles(Floats x) {
+  const auto wide = __builtin_convertvector(x, VectorOf<double, CIG_LANES>);
+  Twin<Doubles> halves;
+  memcpy(&halves, &wide, sizeof halves);
+  return halves;
+}
+
+template <class V>
+struct Lanes<Twin<V>> {
+  using Real = ElementOf<V>;
+  using Words = VectorOf<typename Lanes<Real>::Bits, kLaneCount<V>>;
+  using Bits = Twin<Words>;
+  using Wide = Twin<decltype(to_doubles(V{}))>;
+  static CIG_INLINE Bits to_bits(Twin<V> x) { return {bit_cast<Words>(x.low), bit_cast<Words>(x.high)}; }
+  static CIG_INLINE Twin<V> from_bits(Bits x) { return {bit_cast<V>(x.low), bit_cast<V>(x.high)}; }
+  static CIG_INLINE Wide widen(Twin<V> x) { return {to_doubles(x.low), to_doubles(x.high)}; }
 };
 
 }  // namespace

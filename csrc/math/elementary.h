@@ -30,11 +30,12 @@ CIG_INLINE V polynomial(V x, double constant, Rest... rest) {
   }
 }
 
-// exp(x) = scale * (1 + fraction), with scale a power of two.
+// exp(x) = scale * (1 + linear + curved), with scale a power of two. Near 0, scale is 1 and linear is x.
 template <class V>
 struct SplitExp {
   V scale;
-  V fraction;
+  V linear;
+  V curved;
 };
 
 template <class V>
@@ -44,42 +45,49 @@ CIG_INLINE SplitExp<V> split_exp(V x) {
   const V shifter = splat<V>(1.5 * F::kMantissaSpan + F::kBias);
   const V shifted = x * splat<V>(1 / kLog2) + shifter;
   const V n = shifted - shifter;
-  // The first part of log 2 is short, so its product with n is exact.
-  const V f = (x - n * splat<V>(0.693359375)) - n * splat<V>(-2.1219444005469058e-4);
-  V tail;
+  V f, tail;
   if constexpr (kIsSingle<V>) {  // a minimax fit
+    f = x - n * splat<V>(kLog2);
     tail = polynomial(f, 0.499999982, 0.166665436, 0.0416671998, 0.00836651901, 0.00138825216);
-  } else {
+  } else {  // The first part of log 2 is short, so its product with n is exact.
+    f = (x - n * splat<V>(0.693359375)) - n * splat<V>(-2.1219444005469058e-4);
     tail = polynomial(f, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
                       1. / 3628800, 1. / 39916800);
   }
-  return {bit_cast<V>(bit_cast<typename Lanes<V>::Bits>(shifted) << F::kMantissaBits), f + f * f * tail};
+  return {Lanes<V>::from_bits(Lanes<V>::to_bits(shifted) << F::kMantissaBits), f, f * f * tail};
 }
 
 template <class V>
 CIG_INLINE V exponential(V x) {
   const SplitExp<V> e = split_exp(x);
-  return e.scale * e.fraction + e.scale;
+  return e.scale * (e.linear + e.curved) + e.scale;
 }
 
 template <class V>
 CIG_INLINE V exp_minus_one(V x) {
   const SplitExp<V> e = split_exp(x);
-  return e.scale * e.fraction + (e.scale - 1);
+  return e.scale * (e.linear + e.curved) + (e.scale - 1);
+}
+
+// exp(x) - 1 - x
+template <class V>
+CIG_INLINE V exp_remainder(V x) {
+  const SplitExp<V> e = split_exp(x);
+  return e.scale * e.curved + (e.scale * e.linear + ((e.scale - 1) - x));
 }
 
 // log(x) for a normal x > 0. Near 1 it reads `x_minus_one`, which the caller may know better than x.
 template <class V>
 CIG_INLINE V logarithm(V x, V x_minus_one) {
   using F = Format<V>;
-  using Bits = typename Lanes<V>::Bits;
+  using L = Lanes<V>;
   // x = 2^n * mantissa, with the mantissa between sqrt(1/2) and sqrt(2).
-  const Bits low_end = bit_cast<Bits>(splat<V>(0.7071067811865476));
-  const Bits shifted = bit_cast<Bits>(x) + (bit_cast<Bits>(splat<V>(1)) - low_end);
-  const V mantissa = bit_cast<V>((shifted & (F::kMantissaSpan - 1)) + low_end);
-  const V n = bit_cast<V>((shifted >> F::kMantissaBits) | bit_cast<Bits>(splat<V>(F::kMantissaSpan))) -
+  const auto low_end = L::to_bits(splat<V>(0.7071067811865476));
+  const auto shifted = L::to_bits(x) + (L::to_bits(splat<V>(1)) - low_end);
+  const V mantissa = L::from_bits((shifted & (F::kMantissaSpan - 1)) + low_end);
+  const V n = L::from_bits((shifted >> F::kMantissaBits) | L::to_bits(splat<V>(F::kMantissaSpan))) -
               splat<V>(F::kMantissaSpan + F::kBias);
-  const V f = n == 0 ? x_minus_one : mantissa - 1;
+  const V f = select(n == 0, x_minus_one, mantissa - 1);
   const V whole = n * splat<V>(kLog2) + x * 0;  // The bits above lose an infinite or NaN x; this keeps it.
   if constexpr (kIsSingle<V>) {                 // a minimax fit
     return whole + f * polynomial(f, 1., -0.500003238, 0.333347136, -0.249712028, 0.199069336, -0.172436672,
@@ -98,10 +106,10 @@ CIG_INLINE V logarithm(V x) {
 // log(1 + x) for x >= 0, to a relative 1e-5: for the terms of novelty, which do not cancel.
 template <class V>
 CIG_INLINE V log_one_plus(V x) {
-#if defined(__CUDACC__) || defined(CIG_EMULATE_CUDA)
+#ifdef CIG_CUDA_INTRINSICS
   if constexpr (kIsSingle<V>) {
     // The card's own logarithm is one instruction, but near 1 its error is an absolute 2e-7.
-    return x < 0.0625f ? x * polynomial(x, 1., -1. / 2, 1. / 3, -1. / 4) : __logf(1 + x);
+    return select(x < 0.0625f, x * polynomial(x, 1., -1. / 2, 1. / 3, -1. / 4), __logf(1 + x));
   }
 #endif
   return logarithm(1 + x, x);
@@ -110,7 +118,7 @@ CIG_INLINE V log_one_plus(V x) {
 template <class V>
 CIG_INLINE V sigmoid(V x) {
   const V limit = splat<V>(Format<V>::kExpLimit);
-  return x < -limit ? V{} : reciprocal(1 + exponential(-lesser(limit, x)));
+  return x < -limit ? 0 : x > limit ? 1 : reciprocal(1 + exponential(-x));
 }
 
 }  // namespace

@@ -11,40 +11,22 @@
 #ifdef __CUDACC__
 #define CIG_INLINE __device__ __forceinline__
 #define CIG_NOINLINE __device__ __noinline__
+#define CIG_UNROLL _Pragma("unroll")
+#define CIG_ROLLED _Pragma("unroll 1")
 #else
 #define CIG_INLINE inline
 #define CIG_NOINLINE __attribute__((noinline))
+#define CIG_UNROLL
+#define CIG_ROLLED
+#endif
+
+// The tests define this too, with host versions of the intrinsics.
+#ifdef __CUDACC__
+#define CIG_CUDA_INTRINSICS
 #endif
 
 namespace cig {
 namespace {
-
-template <class V>
-struct Lanes;
-
-template <>
-struct Lanes<float> {
-  using Real = float;
-  using Bits = uint32_t;
-  using Wide = double;  // As many lanes, in double precision.
-  static CIG_INLINE Wide widen(float x) { return x; }
-  static CIG_INLINE bool any(bool condition) { return condition; }
-};
-
-template <>
-struct Lanes<double> {
-  using Real = double;
-  using Bits = uint64_t;
-  using Wide = double;
-  static CIG_INLINE Wide widen(double x) { return x; }
-  static CIG_INLINE bool any(bool condition) { return condition; }
-};
-
-template <class V>
-using RealOf = typename Lanes<V>::Real;
-
-template <class V>
-constexpr bool kIsSingle = std::is_same_v<RealOf<V>, float>;
 
 template <class To, class From>
 CIG_INLINE To bit_cast(From from) {
@@ -55,18 +37,53 @@ CIG_INLINE To bit_cast(From from) {
 }
 
 template <class V>
+struct Lanes {
+  using Real = V;
+  using Bits = std::conditional_t<sizeof(V) == 4, uint32_t, uint64_t>;
+  using Wide = double;  // As many lanes, in double precision.
+  static CIG_INLINE Bits to_bits(V x) { return bit_cast<Bits>(x); }
+  static CIG_INLINE V from_bits(Bits x) { return bit_cast<V>(x); }
+  static CIG_INLINE Wide widen(V x) { return x; }
+};
+
+template <class V>
+using RealOf = typename Lanes<V>::Real;
+
+template <class V>
+constexpr bool kIsSingle = std::is_same_v<RealOf<V>, float>;
+
+template <class V>
 CIG_INLINE V splat(double x) {
   return static_cast<RealOf<V>>(x) - V{};
 }
 
-// Both return `b` where either is NaN.
+// Adding to -0 changes nothing, so the compiler drops a sum's first addition. With +0 it may not.
+template <class V>
+CIG_INLINE V empty_sum() {
+  return -V{};
+}
+
+template <class V>
+CIG_INLINE V select(bool condition, V a, V b) {
+  return condition ? a : b;
+}
+
+CIG_INLINE bool any_lane(bool condition) { return condition; }
+
+// Either may drop a NaN.
 template <class V>
 CIG_INLINE V lesser(V a, V b) {
+#ifdef CIG_CUDA_INTRINSICS
+  if constexpr (kIsSingle<V>) return fminf(a, b);
+#endif
   return a < b ? a : b;
 }
 
 template <class V>
 CIG_INLINE V greater(V a, V b) {
+#ifdef CIG_CUDA_INTRINSICS
+  if constexpr (kIsSingle<V>) return fmaxf(a, b);
+#endif
   return a > b ? a : b;
 }
 
@@ -77,7 +94,7 @@ CIG_INLINE V absolute(V x) {
 
 template <class V>
 CIG_INLINE V reciprocal(V x) {
-#ifdef __CUDA_ARCH__
+#ifdef CIG_CUDA_INTRINSICS
   if constexpr (kIsSingle<V>) return __fdividef(1.0f, x);
 #endif
   return 1 / x;
@@ -96,11 +113,14 @@ struct Members {
   template <class V, class Visit>
   CIG_INLINE void below(int end, Visit visit) const {
 #ifdef __CUDACC__
-    constexpr int kUnroll = kIsSingle<V> ? Capacity : 1;
-#pragma unroll kUnroll
-    for (int k = 0; k < Capacity; ++k) {
-      if (k >= end) break;
-      visit(k);
+    if constexpr (kIsSingle<V>) {
+      CIG_UNROLL
+      for (int k = 0; k < Capacity; ++k) {
+        if (k < end) visit(k);
+      }
+    } else {
+      CIG_ROLLED
+      for (int k = 0; k < end; ++k) visit(k);
     }
 #else
 #pragma GCC unroll 5
@@ -111,6 +131,19 @@ struct Members {
   template <class V, class Visit>
   CIG_INLINE void each(Visit visit) const {
     below<V>(count(), visit);
+  }
+
+  // Every member but the first.
+  template <class V, class Visit>
+  CIG_INLINE void others(Visit visit) const {
+    each<V>([&](int k) {
+      if (k > 0) visit(k);
+    });
+  }
+
+  template <class V>
+  CIG_INLINE V average(V total) const {
+    return total * (RealOf<V>{1} / count());
   }
 };
 

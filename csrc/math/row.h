@@ -38,22 +38,21 @@ struct Row {
 template <class Real>
 constexpr Real kLogVarLimit = kIsSingle<Real> ? 40 : 350;
 
-// Visits each channel's variances. Returns 0, or NaN if a log-variance was beyond the limit.
+// Visits each channel. Returns 0, or NaN if a log-variance was beyond the limit.
 template <class Real, class Team, class Size, class Visit>
-CIG_INLINE Real sweep_variances(const Team& team, Row row, Size size, double resolution, Visit visit) {
+CIG_INLINE Real sweep_channels(const Team& team, Row row, Size size, double resolution, Visit visit) {
   using V = typename Team::template Vector<Real>;
   const V limit = splat<V>(kLogVarLimit<Real>);
   V reach{};
   team.template sweep<Real>(row, size, [&](const V* mean, V* log_var, V weight) {
     if (!kIsSingle<Real> && resolution > 0) {  // Beside a resolution, even a variance of 0 has a score.
-      size.template each<V>([&](int k) { log_var[k] = greater(-limit, log_var[k]); });
+      size.template each<V>([&](int k) { log_var[k] = select(log_var[k] < -limit, -limit, log_var[k]); });
     }
-    const Variances<V, Size> variances(size, log_var, splat<V>(resolution));
-    reach = greater(reach, variances.reach);
-    visit(mean, log_var, variances, weight);
+    reach = greater(reach, greater(-least(size, log_var), greatest(size, log_var)));
+    visit(mean, static_cast<const V*>(log_var), weight);
   });
   const bool resolution_fits = !kIsSingle<Real> || resolution < 1e17;
-  return team.sum(reach > limit ? splat<V>(1) : V{}) == 0 && resolution_fits
+  return team.sum(greater(reach - limit, V{})) == 0 && resolution_fits
              ? Real{0}
              : static_cast<Real>(bit_cast<float>(0x7fc00000u));
 }
@@ -72,9 +71,10 @@ template <class Real, class Team, class Size>
 CIG_INLINE Entropy measure_entropy(const Team& team, Row row, Size size, double resolution) {
   using V = typename Team::template Vector<Real>;
   EntropySum<V> entropy;
-  const Real fault = sweep_variances<Real>(
-      team, row, size, resolution, [&](const V*, const V* log_var, const auto& variances, V weight) {
+  const Real fault =
+      sweep_channels<Real>(team, row, size, resolution, [&](const V*, const V* log_var, V weight) {
         if (resolution > 0) {
+          const Variances<V, Size> variances(size, log_var, splat<V>(resolution));
           entropy.add_with_resolution(Pooled<V>(size, variances), variances.lowest_log_var, weight);
         } else {
           entropy.add_without_resolution(size, log_var, weight);
@@ -89,15 +89,18 @@ CIG_INLINE Measures measure_in_one_sweep(const Team& team, Row row, Size size, d
   constexpr bool kMoment = E == Estimator::moment;
   EntropySum<V> entropy;
   std::conditional_t<kMoment, MomentSum<V, Size>, DistanceSums<E, V, Size>> sums(size);
-  const Real fault = sweep_variances<Real>(
-      team, row, size, resolution, [&](const V* mean, const V* log_var, const auto& variances, V weight) {
-        if constexpr (!kMoment) sums.add(size, mean, variances, weight);
-        if (kMoment || resolution > 0) {
-          const Pooled<V> pooled(size, variances);
-          if constexpr (kMoment) sums.add(size, mean, pooled, weight);
-          if (resolution > 0) entropy.add_with_resolution(pooled, variances.lowest_log_var, weight);
+  const Real fault =
+      sweep_channels<Real>(team, row, size, resolution, [&](const V* mean, const V* log_var, V weight) {
+        if (resolution == 0) {
+          entropy.add_without_resolution(size, log_var, weight);
+          if constexpr (kMoment) return sums.add(size, mean, log_var, weight);
         }
-        if (resolution == 0) entropy.add_without_resolution(size, log_var, weight);
+        const Variances<V, Size> variances(size, log_var, splat<V>(resolution));
+        if constexpr (!kMoment) sums.add(size, mean, log_var, variances, resolution > 0, weight);
+        if (resolution == 0) return;
+        const Pooled<V> pooled(size, variances);
+        if constexpr (kMoment) sums.add(size, mean, pooled, weight);
+        entropy.add_with_resolution(pooled, variances.lowest_log_var, weight);
       });
   return {sums.novelty(size, team) + fault, {entropy.value(team) + fault, entropy.error_bound(team)}};
 }
@@ -111,10 +114,11 @@ CIG_INLINE Measures measure_pair_by_pair(const Team& team, Row row, Size size, d
   for (int i = 1; i < size.count(); ++i) {
     for (int j = 0; j < i; ++j) {
       DistanceSums<E, V, Two> sums(Two{2});
-      sweep_variances<Real>(team, row.pair(j, i), Two{2}, resolution,
-                            [&](const V* mean, const V*, const auto& variances, V weight) {
-                              sums.add(Two{2}, mean, variances, weight);
-                            });
+      sweep_channels<Real>(team, row.pair(j, i), Two{2}, resolution,
+                           [&](const V* mean, const V* log_var, V weight) {
+                             const Variances<V, Two> variances(Two{2}, log_var, splat<V>(resolution));
+                             sums.add(Two{2}, mean, log_var, variances, resolution > 0, weight);
+                           });
       overlaps.template add<E>(i, j, sums.distance(1, 0, team));
     }
   }

@@ -25,8 +25,8 @@ struct EntropySum {
 
   template <class Size>
   CIG_INLINE void add_without_resolution(Size size, const V* log_var, V weight) {
-    Wide sum{};
-    size.template each<V>([&](int k) { sum = sum + Lanes<V>::widen(log_var[k]); });
+    Wide sum = Lanes<V>::widen(log_var[0]);
+    size.template others<V>([&](int k) { sum = sum + Lanes<V>::widen(log_var[k]); });
     add(sum * (1.0 / size.count()), weight);
   }
 
@@ -55,8 +55,10 @@ struct MomentSum {
 
   CIG_INLINE explicit MomentSum(Size) {}
 
-  CIG_INLINE void add(Size size, const V* mean, const Pooled<V>& pooled, V weight) {
-    total += weight * moment_term(size, mean, pooled);
+  // `variances` is a Pooled, or the log-variances where there is no resolution.
+  template <class Spreads>
+  CIG_INLINE void add(Size size, const V* mean, const Spreads& variances, V weight) {
+    total += weight * moment_term(size, mean, variances);
   }
 
   template <class Team>
@@ -87,11 +89,10 @@ struct Overlaps {
   }
 
   CIG_INLINE Real novelty(Size size) const {
-    const Real per_member = Real{1} / size.count();
     Real total = 0;
     size.template each<Real>(
-        [&](int k) { total -= logarithm((size.count() + lost[k]) * per_member, lost[k] * per_member); });
-    return total * per_member;
+        [&](int k) { total -= logarithm(size.average(size.count() + lost[k]), size.average(lost[k])); });
+    return size.average(total);
   }
 };
 
@@ -113,13 +114,17 @@ struct DistanceSums {
     each_pair(size, [&](int i, int j) { total[slot(i, j)][0] = total[slot(i, j)][kWays - 1] = V{}; });
   }
 
-  CIG_INLINE void add(Size size, const V* mean, const Variances<V, Size>& variances, V weight) {
+  CIG_INLINE void add(Size size, const V* mean, const V* log_var, const Variances<V, Size>& variances,
+                      bool has_resolution, V weight) {
     Gaussian<V> members[Size::kCapacity];
-    const V base_precision = reciprocal(variances.base);
     size.template each<V>([&](int k) {
-      const V log_ratio = E == Estimator::kl ? log_one_plus(variances.excess[k] * base_precision) : V{};
-      members[k] = {mean[k], variances.excess[k], variances[k], reciprocal(variances[k]), log_ratio};
+      members[k] = {mean[k], variances.excess[k], variances[k], reciprocal(variances[k]), log_var[k]};
     });
+    if (E == Estimator::kl && has_resolution) {
+      const V base_precision = reciprocal(variances.base);
+      size.template each<V>(
+          [&](int k) { members[k].log_variance = log_one_plus(variances.excess[k] * base_precision); });
+    }
     each_pair(size, [&](int i, int j) {
       if constexpr (E == Estimator::kl) {
         const BothWays<V> terms = kl_terms(members[i], members[j]);
