@@ -63,6 +63,7 @@ class RE3Settings(Checked):
 class DisagreementSettings(LearnedSettings):
     """Exploration by an ensemble's disagreement."""
 
+    replay_share: Share = 0.5
     members: Annotated[int, Range(2, 32)] = 5
     """World models in the ensemble."""
 
@@ -71,5 +72,5 @@ class DisagreementSettings(LearnedSettings):
 class E3BSettings(EncoderSettings):
     """Exploration via Elliptical Episodic Bonuses."""
 
-    ridge: Positive = 0.1
+    ridge: Positive = 3.0
     """An episode's covariance starts as this times the identity."""
