@@ -1,4 +1,4 @@
-"""Random Network Distillation (Burda et al., 2018)."""
+"""Random Network Distillation (Burda et al., 2019)."""
 
 from torch import Tensor
 
