@@ -32,7 +32,7 @@ VIEWS = {
     "halves of one output": lambda draw: draw(5, 6, 16).chunk(2, -1),
     "odd halves": lambda draw: draw(5, 6, 14).chunk(2, -1),
     "unaligned start": lambda draw: (draw(5, 6, 12)[..., 1:9], draw(5, 6, 8)),
-    "unaligned rows": lambda draw: (draw(5, 6, 8), draw(5, 6, 9)[..., :8]),
+    "unaligned rows": lambda draw: (draw(5, 6, 8), draw(5, 8, 9)[:, :6, :8]),
     "unaligned members": lambda draw: (draw(5, 49)[:, :48].view(5, 6, 8), draw(5, 6, 8)),
     "short aligned rows": lambda draw: (draw(5, 6, 8)[..., :7], draw(5, 6, 8)[..., :7]),
     "members inside rows": lambda draw: (draw(6, 12, 4).transpose(0, 1), draw(12, 6, 4)),
