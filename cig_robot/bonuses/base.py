@@ -22,7 +22,7 @@ R = TypeVar("R")
 # Rewards are sized for a learner with this discount.
 GAMMA = 0.99
 # Raw rewards shrink as a model learns, so their unit follows only the latest rows.
-UNIT_MEMORY = 4096
+UNIT_MEMORY = 2048
 # No single step pays more than this many typical steps.
 MAX_STEP_REWARD = 30
 
@@ -64,6 +64,7 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
     unit: Tensor
     decay: Tensor
     rows_seen: Tensor
+    rows_learnt: Tensor
     rows_dropped: Tensor
 
     def __init__(
@@ -86,11 +87,11 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
         self.random = Randomness(self.device)
         self.normalise_obs = Normaliser(self.observations.size)
         self.normalise_action = Normaliser(self.actions.size)
-        self.return_size = ReturnSize(GAMMA, UNIT_MEMORY)
+        self.return_size = ReturnSize(GAMMA)
         self.register_buffer("unit", torch.tensor(1 / (1 - GAMMA)))
         self.register_buffer("decay", torch.ones(()))
-        self.register_buffer("rows_seen", torch.zeros((), dtype=torch.int64))
-        self.register_buffer("rows_dropped", torch.zeros((), dtype=torch.int64))
+        for counter in ("rows_seen", "rows_learnt", "rows_dropped"):
+            self.register_buffer(counter, torch.zeros((), dtype=torch.int64))
         self._build()
         self.to(self.device)
 
@@ -98,6 +99,10 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
     def needs_episodes(self) -> bool:
         """Whether rewards mean nothing without the order of steps."""
         return False
+
+    def fresh_rows(self) -> Tensor:
+        """How many valid rows have been observed since the last update."""
+        return self.rows_seen - self.rows_learnt
 
     @abstractmethod
     def _build(self) -> None:
@@ -153,10 +158,13 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
         self.normalise_action.refresh()
         size = self.return_size()
         self.unit.copy_(torch.where(size > 0, size, self.unit))
+        self.return_size.fade(torch.exp(-self.fresh_rows() / UNIT_MEMORY))
         if self.schedule.half_life:
             self.decay.copy_(0.5 ** (self.rows_seen / self.schedule.half_life))
+        figures = self._learn()
+        self.rows_learnt.copy_(self.rows_seen)
         return {
-            **self._learn(),
+            **figures,
             "raw_reward": self.unit * (1 - GAMMA),
             "scale": self.schedule.scale * self.decay,
             "rows_dropped": self.rows_dropped.clone(),

@@ -28,8 +28,6 @@ class Sample(NamedTuple):
 class LearnedBonus(Bonus[LearnedT]):
     """A subclass makes its networks in `_build_networks`, and gives `_novelty` and `_loss`."""
 
-    learnt_until: Tensor
-
     @abstractmethod
     def _build_networks(self) -> None:
         """Every parameter that requires a gradient is trained."""
@@ -51,7 +49,6 @@ class LearnedBonus(Bonus[LearnedT]):
         self._widths = [self.observations.size, self.actions.size, self.observations.size]
         width = sum(self._widths)
         self.replay = Ring(min(self.settings.replay_size, MAX_REPLAY_BYTES // (4 * width)), width)
-        self.register_buffer("learnt_until", torch.zeros((), dtype=torch.int64))
         # Counted from shapes, so that the number of steps needs nothing from the device.
         self._rows_offered = 0
         self.optimiser = Optimiser(self.parameters(), self.settings.learning_rate)
@@ -63,21 +60,22 @@ class LearnedBonus(Bonus[LearnedT]):
         return self._novelty(batch, remember, ordered)
 
     def _learn(self) -> dict[str, Tensor]:
-        settings = self.settings
-        steps = math.ceil(settings.passes * self._rows_offered / settings.batch_size)
-        fresh = self.replay.added - self.learnt_until
-        rank = torch.arange(settings.batch_size, device=self.device)
-        latest = torch.where(rank < settings.replay_share * settings.batch_size, self.replay.added, fresh)
-        total = torch.zeros((), device=self.device)
-        for _ in range(steps):
-            rows = self.replay.pick(self.random.uniform(*self.batch_shape), latest)
-            with torch.enable_grad():
-                loss = self._loss(Sample(*rows.split(self._widths, -1)))
-                self.optimiser.step(loss, skip=fresh == 0)
-            total += loss.detach()
-        self.learnt_until.copy_(self.replay.added)
+        steps = math.ceil(self.settings.passes * self._rows_offered / self.settings.batch_size)
         self._rows_offered = 0
+        total, idle = torch.zeros((), device=self.device), self.fresh_rows() == 0
+        for _ in range(steps):
+            sample = self._sample(*self.batch_shape)
+            with torch.enable_grad():
+                loss = self._loss(sample)
+                self.optimiser.step(loss, skip=idle)
+            total += loss.detach()
         return {"loss": total / max(steps, 1)}
+
+    def _sample(self, *shape: int) -> Sample:
+        """Rows drawn with replacement: `replay_share` of them from the whole buffer, the rest fresh."""
+        replayed = torch.arange(shape[-1], device=self.device) < self.settings.replay_share * shape[-1]
+        latest = torch.where(replayed, self.rows_seen, self.fresh_rows())
+        return Sample(*self.replay.pick(self.random.uniform(*shape), latest).split(self._widths, -1))
 
     def get_extra_state(self) -> Any:
         return torch.tensor(self._rows_offered)

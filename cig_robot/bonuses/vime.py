@@ -44,7 +44,7 @@ class VIME(DynamicsBonus[VIMESettings]):
         return misfit + self.model.divergence(self.settings.prior_std) / self.replay.held().clamp(min=1)
 
     def _learn(self) -> dict[str, Tensor]:
-        fresh = self.replay.added - self.learnt_until
+        fresh = self.fresh_rows()
         figures = super()._learn()
         self.draw.copy_(torch.where(fresh > 0, self.random.normal(len(self.draw)), self.draw))
         rows = self.replay.pick(self.random.uniform(MEDIAN_ROWS), fresh)

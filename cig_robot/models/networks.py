@@ -48,12 +48,14 @@ class Ensemble(nn.Module):
     They take `[members, rows, inputs]`, or `[rows, inputs]` to show all of them the same rows.
     """
 
-    def __init__(self, members: int, inputs: int, hidden: Sequence[int], outputs: int) -> None:
+    def __init__(
+        self, members: int, inputs: int, hidden: Sequence[int], outputs: int, gain: float = 1.0
+    ) -> None:
         super().__init__()
         self.members = members
         widths = (inputs, *hidden)
         self.hidden = nn.ModuleList(MemberLinear(members, *pair) for pair in itertools.pairwise(widths))
-        self.mean = MemberLinear(members, widths[-1], outputs)
+        self.mean = MemberLinear(members, widths[-1], outputs, gain)
 
     def features(self, x: Tensor) -> Tensor:
         x = x.expand(self.members, -1, -1)
@@ -69,8 +71,9 @@ class GaussianEnsemble(Ensemble):
     """Members that also predict the log-variance of each output."""
 
     def __init__(self, members: int, inputs: int, hidden: Sequence[int], outputs: int) -> None:
-        super().__init__(members, inputs, hidden, outputs)
+        super().__init__(members, inputs, hidden, outputs, gain=0.1)
         self.log_var = MemberLinear(members, (inputs, *hidden)[-1], outputs, gain=0.1)
+        nn.init.constant_(self.log_var.bias, -1)
 
     def predict(self, x: Tensor, *, detach_variance: bool = False) -> tuple[Tensor, Tensor]:
         """Means and log-variances. With `detach_variance`, the variance shapes no shared feature."""

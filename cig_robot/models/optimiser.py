@@ -26,7 +26,7 @@ class Optimiser(nn.Module):
         self._sizes = [parameter.numel() for parameter in self._trained]
         self._max_norm = max_norm
         like = self._trained[0].detach()
-        self.register_buffer("learning_rate", like.new_tensor(learning_rate), persistent=False)
+        self.register_buffer("learning_rate", like.new_tensor(learning_rate))
         self.register_buffer("moments", like.new_zeros(2, sum(self._sizes)))
         self.register_buffer("steps", like.new_zeros(len(self._trained)))
 

@@ -1,7 +1,5 @@
 """Running statistics. Rows are weighted out, never removed, so no shape depends on the data."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
@@ -21,34 +19,39 @@ def finite_rows(*tensors: Tensor) -> Tensor:
 class Moments(nn.Module):
     """Mean and variance of each column. Every running statistic merges through here.
 
-    With a `memory`, old rows fade by a factor of e for each that many new ones.
+    With `covariance`, `variance` is a matrix over the last dimension of `shape`.
     """
 
     count: Tensor
     mean: Tensor
     variance: Tensor
 
-    def __init__(self, size: int, memory: float = math.inf) -> None:
+    def __init__(self, *shape: int, covariance: bool = False) -> None:
         super().__init__()
-        self.memory = memory
+        self.covariance = covariance
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
-        self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("mean", torch.zeros(shape, dtype=torch.float64))
+        self.register_buffer("variance", self._products(self.mean[None]))
 
     def add(self, rows: Tensor, valid: Tensor) -> None:
-        """Merge the valid rows of a finite `[..., size]` tensor."""
-        rows, weights = rows.reshape(-1, len(self.mean)).double(), valid.flatten().double()
+        """Merge the valid rows of a finite `[..., *shape]` tensor."""
+        rows = rows.reshape(-1, *self.mean.shape).double()
+        weights = valid.flatten().double()
         added = weights.sum()
         weights /= added.clamp(min=1)
-        mean = weights @ rows
-        variance = weights @ (rows - mean).square_()
-        self.count.mul_(torch.exp(-added / self.memory)).add_(added)
+        mean = torch.tensordot(weights, rows, 1)
+        variance = self._products((rows - mean).mul_(weights.sqrt().view(-1, *[1] * mean.ndim)))
+        self.count += added
         share, gap = added / self.count.clamp(min=1), mean - self.mean
-        self.variance.lerp_(variance, share).add_(share * (1 - share) * gap.square())
+        self.variance.lerp_(variance, share).add_(share * (1 - share) * self._products(gap[None]))
         self.mean.lerp_(mean, share)
 
-    def mean_square(self) -> Tensor:
-        return self.variance + self.mean.square()
+    def fade(self, factor: Tensor | float) -> None:
+        """Count the rows so far for less."""
+        self.count *= factor
+
+    def _products(self, rows: Tensor) -> Tensor:
+        return torch.einsum("n...i,n...j->...ij", rows, rows) if self.covariance else rows.square().sum(0)
 
 
 class Normaliser(nn.Module):
@@ -78,26 +81,40 @@ class Normaliser(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         return (rows - self.centre).mul_(self.gain).clamp_(-self.clip, self.clip)
 
+    def restore(self, rows: Tensor) -> Tensor:
+        return torch.addcdiv(self.centre, rows, self.gain)
+
 
 class ReturnSize(nn.Module):
     """The root mean square of a reward's discounted sum, followed along time in each world."""
 
-    def __init__(self, gamma: float, memory: float = math.inf) -> None:
+    def __init__(self, gamma: float) -> None:
         super().__init__()
         self.gamma = gamma
-        self.moments = Moments(1, memory)
-        # The discounted sums of the reward and of 1. Their ratio is fair to a world's first steps.
-        self.sums = PerWorld(torch.zeros(2, dtype=torch.float64))
+        self.moments = Moments(1)
+        self.sums = PerWorld(torch.zeros(2, dtype=torch.float64))  # Of the reward, and of 1.
 
-    def add(self, reward: Tensor, valid: Tensor) -> None:
-        """Take `[steps, worlds]` rewards, which are 0 where they are not valid."""
+    def add(self, reward: Tensor, valid: Tensor, done: Tensor | None = None) -> None:
+        """Take `[steps, worlds]` rewards, which are 0 where they are not valid.
+
+        Sums start again after `done`. Without it the stream is endless, and a sum with a short past
+        is scaled up to what a long one would give.
+        """
         terms = torch.stack([reward, valid], -1).double()
-        decay = torch.where(valid, self.gamma, 1.0).double()[..., None]
+        carry = torch.where(valid, self.gamma, 1.0) * (1 if done is None else ~done)
         sums = self.sums.read(reward.shape[1])
-        for term, factor in zip(terms, decay, strict=True):
-            sums = term.addcmul_(sums, factor)
+        for term, factor in zip(terms, carry[..., None], strict=True):
+            sums = term.add_(sums) * factor
         self.sums.write(sums)
-        self.moments.add(terms[..., 0] / terms[..., 1].clamp(min=1) / (1 - self.gamma), valid)
+        returns, weights = terms.unbind(-1)
+        self.moments.add(
+            returns / (weights.clamp(min=1) * (1 - self.gamma)) if done is None else returns, valid
+        )
+
+    def fade(self, factor: Tensor) -> None:
+        """Count the past so far for less, in an endless stream."""
+        self.moments.fade(factor)
+        self.sums.value.mul_(factor)
 
     def forward(self) -> Tensor:
-        return self.moments.mean_square().sqrt().float().squeeze()
+        return (self.moments.variance + self.moments.mean.square()).sqrt().float().squeeze()

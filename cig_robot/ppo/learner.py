@@ -15,6 +15,7 @@ from cig_robot.ppo.rollout import Rollout
 from cig_robot.settings import PPOSettings
 
 TASK = 0
+MIN_TASK_UNIT = 0.1
 # Adam sizes the Q head's steps anyway. A small weight keeps its gradient from using up the clipping norm.
 Q_LOSS_WEIGHT = 0.01
 FIGURES = ("policy_loss", "value_loss", "q_loss", "entropy", "kl")
@@ -56,8 +57,8 @@ class PPO(nn.Module):
         self.to(device)
 
     def task_unit(self) -> Tensor:
-        """The task's reward is learnt in this unit: large returns are shrunk, and none is magnified."""
-        return self.task_size().clamp(min=1)
+        """The task's reward is learnt in this unit, so a rare success weighs up to ten times its pay."""
+        return self.task_size().clamp(min=MIN_TASK_UNIT)
 
     @torch.no_grad()
     def appraise(self, rollout: Rollout) -> Appraisal:
@@ -82,7 +83,9 @@ class PPO(nn.Module):
     def update(self, rollout: Rollout, seen: Appraisal, task: Tensor, bonus: Tensor) -> dict[str, Tensor]:
         """Learn from the rollout, paid with these two `[steps, worlds]` rewards."""
         settings, valid = self.settings, rollout.valid
-        self.task_size.add(task, valid)
+        self.task_size.add(task, valid, rollout.done)
+        # The bonus never ends, so a constant changes no choice. Without it the critic has less to track.
+        bonus = bonus - masked_mean(bonus, valid)
         reward = torch.stack([task / self.task_unit(), bonus], -1)
         streams = advantages(
             reward, seen.value, seen.next_value, rollout.done, valid, self.gamma, settings.gae_lambda
@@ -109,7 +112,16 @@ class PPO(nn.Module):
 
         self.policy.normaliser.add(rollout.obs[:-1], valid)
         self.policy.normaliser.refresh()
-        return dict(zip(FIGURES, figures / (settings.epochs * minibatches), strict=True))
+        means = dict(zip(FIGURES, figures / (settings.epochs * minibatches), strict=True))
+        if settings.target_kl:
+            self._adapt_rate(means["kl"])
+        return means | {"learning_rate": self.actor_optimiser.learning_rate.clone()}
+
+    def _adapt_rate(self, kl: Tensor) -> None:
+        """No fixed rate suits both four discrete actions and twelve continuous ones."""
+        start = self.settings.learning_rate
+        change = (self.settings.target_kl / kl.clamp(min=1e-8)).pow(0.25).clamp(0.7, 1.2)
+        self.actor_optimiser.learning_rate.mul_(change).clamp_(start / 100, start * 3)
 
     @torch.enable_grad()
     def _step(self, rows: _Rows) -> Tensor:

@@ -22,11 +22,14 @@ class PolicySettings(Checked):
 class PPOSettings(Checked):
     """Proximal Policy Optimisation."""
 
-    rollout_steps: Annotated[int, Range(1, 65_536)] = 64
+    rollout_steps: Annotated[int, Range(1, 65_536)] = 32
     """Steps of each environment between updates."""
-    epochs: Annotated[int, Range(1, 1000)] = 4
-    minibatch_size: Rows = 1024
+    epochs: Annotated[int, Range(1, 1000)] = 2
+    minibatch_size: Rows = 256
     learning_rate: Positive = 1e-3
+    """The critic's rate, and the one that the actor starts with."""
+    target_kl: Weight = 0.02
+    """The actor's rate adapts, up to 3 times its start, to move the policy this far. 0 fixes the rate."""
     gamma: Discount = 0.99
     """Discount of the task's reward."""
     bonus_gamma: Discount = 0.99
@@ -34,6 +37,6 @@ class PPOSettings(Checked):
     gae_lambda: Share = 0.95
     clip: Positive = 0.2
     """How far the probability ratio may move from 1 before it stops paying."""
-    entropy_weight: Weight = 0.01
+    entropy_weight: Weight = 0.04
     """Weight of the policy's entropy, taken per action dimension."""
     max_grad_norm: Positive = 1.0

@@ -47,6 +47,7 @@ class Trainer:
         self.flag_steps: dict[str, float] = {}
         self.figures: dict[str, float] = {}
         self.rollout.obs[-1] = policy.observations.encode(env.reset(seed=settings.seed))
+        env.stagger()
 
     @torch.no_grad()
     def iterate(self) -> dict[str, float]:

@@ -71,5 +71,8 @@ class BatchedEnv(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> Observation:
         """Restore a saved state, and return the observations to act on next."""
 
+    def stagger(self) -> None:  # noqa: B027 (not every environment can)
+        """Cut the running episodes to different lengths, so that any rollout holds all their stages."""
+
     def close(self) -> None:  # noqa: B027 (most environments hold nothing to release)
         """Release workers and renderers."""

@@ -20,11 +20,19 @@ def test_moments_merged_in_pieces_match_the_valid_rows_at_once():
     torch.testing.assert_close((moments.mean, moments.variance), (mean, variance), rtol=1e-9, atol=0)
 
 
-def test_moments_with_a_memory_fade_by_e():
-    moments = Moments(1, memory=10)
-    for rows in (torch.ones(10, 1), torch.zeros(10, 1)):
-        moments.add(rows, everywhere(rows))
-    assert moments.mean.item() == pytest.approx(1 / (1 + math.e))
+def test_covariances_merge_too():
+    rows, moments = torch.randn(50, 2, 3) + 5, Moments(2, 3, covariance=True)
+    for piece in rows.split([20, 30]):
+        moments.add(piece, torch.ones(len(piece), dtype=torch.bool))
+    torch.testing.assert_close(moments.variance[1], rows[:, 1].T.double().cov(correction=0))
+
+
+def test_faded_rows_count_for_less():
+    moments, rows = Moments(1), torch.ones(10, 1)
+    moments.add(rows, everywhere(rows))
+    moments.fade(0.25)
+    moments.add(rows * 0, everywhere(rows))
+    assert moments.mean.item() == pytest.approx(0.2)
 
 
 def test_a_channel_that_was_constant_stays_bounded_when_it_moves():
@@ -42,6 +50,13 @@ def test_returns_are_discounted_along_time_in_each_world():
     # The sums are 1, 0.5, 2.25 and 0, 4, 2. Each is divided by 1 - γ^t, for its short past.
     returns = [1 / 0.5, 0.5 / 0.75, 2.25 / 0.875, 0, 4 / 0.75, 2 / 0.875]
     assert size().item() == pytest.approx(math.sqrt(sum(value**2 for value in returns) / 6))
+
+
+def test_episodic_returns_start_again_after_done():
+    size = ReturnSize(gamma=0.5)
+    reward, done = torch.tensor([[1.0, 0], [0, 4], [2, 0]]), torch.tensor([[0, 0], [1, 0], [0, 0]]).bool()
+    size.add(reward, torch.ones_like(done), done)
+    assert size().item() == pytest.approx(math.sqrt((1 + 0.25 + 4 + 0 + 16 + 4) / 6))
 
 
 def test_finite_rows_looks_at_every_tensor_and_allows_large_values():

@@ -116,7 +116,7 @@ def test_the_bonus_reaches_the_learner_in_the_first_update(make_trainer, bonus):
 
 @pytest.mark.parametrize(("terminates", "value"), [(False, 10), (True, 1 / (1 - 0.9 * 0.8))])
 def test_a_time_limit_is_not_the_end_of_the_world(make_trainer, terminates, value):
-    ppo = {"rollout_steps": 10, "gamma": 0.9, "gae_lambda": 0.0, "learning_rate": 0.01}
+    ppo = {"rollout_steps": 10, "gamma": 0.9, "gae_lambda": 0.0, "learning_rate": 0.01, "epochs": 5}
     trainer = make_trainer(
         lambda: Counter(5, terminates, shown=0), bonus="none", ppo=ppo, policy={"hidden": [8]}
     )
@@ -147,6 +147,20 @@ def test_explore_only_keeps_the_penalties(make_trainer):
     trainer.env.step = lambda action: step(action)._replace(info={"penalty": torch.full((2,), -1.0)})
     trainer.iterate()
     assert trainer.critic.values.bias[0] < 0
+
+
+def test_worlds_do_not_reach_their_time_limits_together(make_trainer):
+    trainer = make_trainer(env="MazeWorld-v3", env_kwargs={"max_episode_steps": 4})
+    trainer.iterate()
+    assert trainer.rollout.truncated.T.nonzero().tolist() == [[0, 3], [1, 1], [1, 5]]
+
+
+@pytest.mark.parametrize(("target", "rate"), [(0, 1e-3), (10, 3e-3), (1e-12, 1e-5)])
+def test_the_actors_rate_follows_the_target_kl(make_trainer, target, rate):
+    trainer = make_trainer(Counter, bonus="none", ppo={"target_kl": target})
+    for _ in range(15):
+        figures = trainer.iterate()
+    assert figures["ppo/learning_rate"] == pytest.approx(rate)
 
 
 def test_a_last_minibatch_of_one_row_leaves_finite_weights(make_trainer):

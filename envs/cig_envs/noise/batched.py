@@ -69,6 +69,9 @@ class NoisyEnv(BatchedEnv):
         self.noise.restart(step.terminated | step.truncated)
         return step._replace(obs=self.noise.show(step.obs), final_obs=final_obs, info=info)
 
+    def stagger(self) -> None:
+        self.env.stagger()
+
     def render(self) -> np.ndarray:
         return self.env.render()
 

@@ -1,0 +1,109 @@
+import math
+
+import pytest
+import torch
+
+from cig_robot import CIG
+from cig_robot.settings import PAPER
+
+SMALL = {"hidden": (32, 32), "passes": 8}
+
+
+def test_what_is_new_pays_more_than_what_is_known(teach, rollout):
+    bonus = teach(CIG(6, 2, **SMALL), 20)
+    assert bonus.score(*rollout(centre=3.0)).mean() > 3 * bonus.score(*rollout()).mean()
+
+
+def test_the_prior_keeps_new_places_novel_when_the_dynamics_are_trivial(teach, rollout):
+    def still(centre=0.0):
+        obs, action, _, done = rollout(centre=centre)
+        return obs, action, obs, done
+
+    def novelty_far_away(prior_size):
+        bonus = teach(CIG(6, 2, prior_size=prior_size, **SMALL), 20, still)
+        bonus.observe(*still(3.0))
+        return bonus.update()["novelty"]
+
+    assert novelty_far_away(32) > 20 * novelty_far_away(0)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_the_noise_filter_makes_a_television_dull(teach, rollout, mixed):
+    mixing = torch.linalg.qr(torch.randn(14, 14)).Q if mixed else torch.eye(14)
+
+    def watching(share=0.2):
+        obs, action, next_obs, done = rollout(64, 16)
+        lit = torch.rand(64, 16, 1) < share
+        obs, next_obs = (
+            torch.cat([part, lit * torch.randn(64, 16, 8)], -1) @ mixing for part in (obs, next_obs)
+        )
+        return obs, action, next_obs, done
+
+    def attraction(**changes):
+        bonus = teach(CIG(14, 2, hidden=(32, 32), **changes), 12, watching)
+        return bonus.score(*watching(1.0)).mean() / bonus.score(*watching(0.0)).mean()
+
+    assert attraction() == pytest.approx(1, abs=0.1)
+    assert attraction(noise_filter=False) > 1.3
+
+
+def scrambled_where_positive(share=0.05):
+    """The first channel marks a place where the other 39 jump at random, and stay where they land."""
+    obs = torch.randn(64, 16, 40)
+    place = torch.rand(64, 16, 1) < share
+    obs[..., :1] = place.float()
+    jump = 3 * torch.randn_like(obs) * place * (torch.arange(40) > 0)
+    return obs, torch.zeros(64, 16, 1), obs + jump, torch.zeros(64, 16, dtype=torch.bool)
+
+
+def test_the_gate_closes_where_the_outcome_is_random(teach):
+    gated = teach(CIG(40, 1, **SMALL), 12, scrambled_where_positive)
+    ungated = CIG(40, 1, gate=False, **SMALL)
+    ungated.load_state_dict(gated.state_dict())
+
+    def passed(share):
+        rows = scrambled_where_positive(share)
+        return (gated.score(*rows) / ungated.score(*rows)).median()
+
+    assert passed(0.0) > 0.99
+    assert passed(1.0) < 0.01
+
+
+@pytest.mark.parametrize("quantile", [0.3, 0.9])
+def test_alpha_learns_its_quantile_of_the_entropy(teach, rollout, quantile):
+    bonus = teach(CIG(6, 2, settings=PAPER, gate_quantile=quantile, learning_rate=1e-9), 1)
+    # Spread the members' entropies far wider than the gate's own slope.
+    bonus.ensemble.log_var.weight.data.mul_(500)
+    teach(bonus, 20)
+    bonus.observe(*rollout(64, 16))
+    assert bonus.update()["learnability"].item() == pytest.approx(quantile, abs=0.07)
+
+
+@pytest.mark.parametrize("beta", [0.0, 2.0, -0.5])
+def test_competence_scales_the_reward_by_the_variance_of_q(teach, rollout, beta):
+    bonus, rows = teach(CIG(6, 2, beta=beta), 2), rollout()
+    variance = torch.full((16, 8), 0.25)
+    competence = math.exp(-beta * 0.25)
+    torch.testing.assert_close(bonus.score(*rows, q_variance=variance), bonus.score(*rows) * competence)
+    bonus.observe(*rows, q_variance=variance)
+    assert bonus.update()["competence"].item() == pytest.approx(competence)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"estimator": "bhattacharyya"},
+        {"estimator": "kl"},
+        {"mean_loss": "likelihood"},
+        {"members": 2},
+        {"members": 32},
+        {"hidden": ()},
+        {"replay_share": 1, "replay_size": 10},
+        {"resolution": 1e-8},
+    ],
+    ids=str,
+)
+def test_each_option_gives_rewards(teach, rollout, changes):
+    reward = teach(CIG(6, 2, **changes), 3).score(*rollout())
+    assert reward.isfinite().all()
+    assert reward.std() > 0
