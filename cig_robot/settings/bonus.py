@@ -11,7 +11,7 @@ class ScaleSettings(Checked):
     """How much the bonus is worth beside the task."""
 
     scale: Weight = 0.5
-    """The bonus's typical discounted return, in the task's reward. Keep it below a success's pay."""
+    """The bonus's typical discounted return, beside the task's reward."""
     half_life: Annotated[int, Range(0)] = 0
     """Steps in which the scale halves. 0 keeps it constant."""
 

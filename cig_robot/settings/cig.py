@@ -14,7 +14,7 @@ class CIGSettings(LearnedSettings):
     learning_rate: Positive = 2e-3
     replay_share: Share = 0.5
     replay_size: Rows = 131_072
-    members: Annotated[int, Range(2, 32)] = 5
+    members: Annotated[int, Range(2, 32)] = 3
     """World models in the ensemble."""
     estimator: Literal["moment", "bhattacharyya", "kl"] = "moment"
     """Estimator of the mixture's entropy."""
@@ -37,6 +37,7 @@ class CIGSettings(LearnedSettings):
 
 
 PAPER = CIGSettings(
+    members=5,
     estimator="bhattacharyya",
     mean_loss="likelihood",
     resolution=1e-4,

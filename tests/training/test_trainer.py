@@ -120,7 +120,7 @@ def test_a_time_limit_is_not_the_end_of_the_world(make_trainer, terminates, valu
     trainer = make_trainer(
         lambda: Counter(5, terminates, shown=0), bonus="none", ppo=ppo, policy={"hidden": [8]}
     )
-    for _ in range(120):
+    for _ in range(200):
         trainer.iterate()
     learnt = trainer.ppo.appraise(trainer.rollout).value[..., 0] * trainer.ppo.task_unit()
     assert learnt.mean().item() == pytest.approx(value, rel=0.03)
