@@ -70,6 +70,8 @@ class _Array:
         return flat.reshape((*flat.shape[:-1], *self.shape))
 
     def _flat(self, value: Any, dtype: torch.dtype) -> Tensor:
+        if isinstance(value, Mapping):
+            raise InputError(f"The {self.label} is a dict, but its space is an array of shape {self.shape}.")
         tensor = as_tensor(value)
         batch_dims = tensor.ndim - len(self.shape)
         if batch_dims < 0 or tensor.shape[batch_dims:] != self.shape:
@@ -95,7 +97,10 @@ class Choices(_Array):
         self._value = torch.cat([torch.arange(n, device=device) for n in self.options.tolist()])
 
     def encode(self, value: Any) -> Tensor:
-        return self.one_hot(self._flat(value, torch.int64) - self.start)
+        """A value outside the space gives NaN, so its row is dropped like any other faulty one."""
+        indices = self._flat(value, torch.float64) - self.start
+        inside = ((indices >= 0) & (indices < self.options)).all(-1, keepdim=True)
+        return torch.where(inside, self.one_hot(indices), math.nan)
 
     def one_hot(self, indices: Tensor) -> Tensor:
         return (indices[..., self._owner] == self._value).float()

@@ -40,6 +40,11 @@ def test_plain_shapes_stand_in_for_spaces(shape, size):
     assert ObservationColumns(shape, CPU).size == size
 
 
+def test_a_category_outside_its_space_gives_nan():
+    encoded = action_columns(spaces.Discrete(3), CPU).encode(np.array([2, 3, -1, np.nan]))
+    assert encoded.isnan().all(1).tolist() == [False, True, True, True]
+
+
 def test_reversed_arrays_are_taken():
     assert ObservationColumns(3, CPU).encode(np.arange(3.0)[::-1]).tolist() == [2, 1, 0]
 

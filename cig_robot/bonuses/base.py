@@ -3,14 +3,15 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, TypeVar
+from contextlib import nullcontext
+from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from cig_robot.errors import InputError
 from cig_robot.models.randomness import Randomness
-from cig_robot.models.statistics import Normaliser, ReturnSize, finite_rows
+from cig_robot.models.statistics import Normaliser, ReturnSize, usable_rows
 from cig_robot.settings.bonus import ScaleSettings
 from cig_robot.settings.checked import Checked
 from cig_robot.spaces import ObservationColumns, SpaceLike, action_columns, as_tensor
@@ -38,12 +39,17 @@ class Transitions(NamedTuple):
     q_variance: Tensor
 
 
-def _outside_autograd(method: Callable[P, R]) -> Callable[P, R]:
-    """Trainers call from inside `no_grad` or `inference_mode`, whose tensors could not learn later."""
+def _in_plain_mode(method: Callable[P, R]) -> Callable[P, R]:
+    """Leave the caller's `inference_mode`, whose tensors could not learn later, and its autocast."""
 
     @functools.wraps(method)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        with torch.inference_mode(False), torch.no_grad():
+        with (
+            torch.inference_mode(False),
+            torch.no_grad(),
+            torch.autocast("cpu", enabled=False),
+            torch.autocast("cuda", enabled=False) if torch.is_autocast_enabled("cuda") else nullcontext(),
+        ):
             return method(*args, **kwargs)
 
     return call
@@ -67,6 +73,7 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
     rows_learnt: Tensor
     rows_dropped: Tensor
 
+    @_in_plain_mode
     def __init__(
         self,
         observation_space: SpaceLike,
@@ -95,6 +102,16 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
         self._build()
         self.to(self.device)
 
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Every `to` and cast comes here. Random streams cannot move, and statistics need float64."""
+        probe = torch.zeros((), dtype=torch.float64, device=self.device)
+        moved = fn(probe)
+        if (moved.device, moved.dtype) != (probe.device, probe.dtype):
+            raise InputError(
+                "A bonus cannot be moved or cast. Make it with device=, and load_state_dict into it."
+            )
+        return super()._apply(fn, recurse)
+
     @property
     def needs_episodes(self) -> bool:
         """Whether rewards mean nothing without the order of steps."""
@@ -119,7 +136,7 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
     def _learn(self) -> dict[str, Tensor]:
         """Take in what was remembered since the last call, and return figures to log."""
 
-    @_outside_autograd
+    @_in_plain_mode
     def score(
         self,
         obs: Any,
@@ -138,7 +155,7 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
         """
         return self._rewards(obs, action, next_obs, done, valid, q_variance, remember=False)
 
-    @_outside_autograd
+    @_in_plain_mode
     def observe(
         self,
         obs: Any,
@@ -151,7 +168,7 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
         """Remember the transitions. Returns what `score` would have, so one call can do both."""
         return self._rewards(obs, action, next_obs, done, valid, q_variance, remember=True)
 
-    @_outside_autograd
+    @_in_plain_mode
     def update(self) -> dict[str, Tensor]:
         """Learn from what was observed, and return figures to log, each a 0-d tensor."""
         self.normalise_obs.refresh()
@@ -195,7 +212,7 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
         if shape.numel() == 0:
             return torch.zeros(shape, device=self.device)
 
-        valid = offered & finite_rows(*columns, q_variance[..., None])
+        valid = offered & usable_rows(*columns, q_variance[..., None])
         kept = valid[..., None]
         fields = [*(part.nan_to_num(0, 0, 0).mul_(kept) for part in columns), done, valid]
         fields.append(torch.where(valid, q_variance, 0))

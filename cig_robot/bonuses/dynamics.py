@@ -14,8 +14,8 @@ class DynamicsBonus(LearnedBonus[LearnedT]):
     def _build(self) -> None:
         self.input_size = self.observations.size + self.actions.size
         # Contact is rare and far from the mean, and is what a world model has most to learn about.
-        self.normalise_obs.clip = 10
-        self.normalise_change = Normaliser(self.observations.size, clip=20)
+        self.normalise_obs.clip = 40
+        self.normalise_change = Normaliser(self.observations.size, clip=60)
         super()._build()
 
     def _inputs(self, obs: Tensor, action: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 
@@ -25,6 +26,10 @@ class PerWorld(nn.Module):
         self._hold(len(value))
         self.value.copy_(value)
 
+    def clear(self) -> None:
+        self.value.copy_(self.initial)
+
+    @torch.inference_mode(False)
     def _hold(self, worlds: int) -> None:
         if len(self.value) != worlds:
             self.value = self.initial.new_empty(worlds, *self.initial.shape)

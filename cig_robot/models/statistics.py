@@ -5,15 +5,17 @@ from torch import Tensor, nn
 
 from cig_robot.models.per_world import PerWorld
 
+LARGEST_VALUE = 1e15
+
 
 def masked_mean(values: Tensor, valid: Tensor) -> Tensor:
     """The mean where `valid`, of the same shape, is true; 0 if it is true nowhere."""
     return torch.where(valid, values, 0).sum() / valid.sum().clamp(min=1)
 
 
-def finite_rows(*tensors: Tensor) -> Tensor:
-    """Where every column of every `[..., columns]` tensor is finite."""
-    return torch.stack([(tensor * 0).sum(-1) for tensor in tensors]).sum(0) == 0
+def usable_rows(*tensors: Tensor) -> Tensor:
+    """Where no column of any `[..., columns]` tensor is NaN, infinite or too large to square."""
+    return torch.stack([tensor.abs().amax(-1) for tensor in tensors]).amax(0) < LARGEST_VALUE
 
 
 class Moments(nn.Module):

@@ -13,6 +13,7 @@ from cig_robot.models.statistics import ReturnSize, masked_mean
 from cig_robot.ppo.advantages import advantages
 from cig_robot.ppo.rollout import Rollout
 from cig_robot.settings import PPOSettings
+from cig_robot.spaces import Levers
 
 TASK = 0
 MIN_TASK_UNIT = 0.1
@@ -43,8 +44,6 @@ class _Rows(NamedTuple):
 
 
 class PPO(nn.Module):
-    gamma: Tensor
-
     def __init__(self, policy: Policy, critic: Critic, settings: PPOSettings, device: torch.device) -> None:
         super().__init__()
         self.settings = settings
@@ -53,7 +52,10 @@ class PPO(nn.Module):
         self.task_size = ReturnSize(settings.gamma)
         self.actor_optimiser = Optimiser(policy.parameters(), settings.learning_rate, settings.max_grad_norm)
         self.critic_optimiser = Optimiser(critic.parameters(), settings.learning_rate, settings.max_grad_norm)
-        self.register_buffer("gamma", torch.tensor([settings.gamma, settings.bonus_gamma]), persistent=False)
+        kind = settings.continuous if isinstance(policy.actions, Levers) else settings.discrete
+        self.entropy_weight = kind.entropy_weight
+        self.gammas = torch.tensor([settings.gamma, kind.bonus_gamma], device=device)
+        self.lambdas = torch.tensor([settings.gae_lambda, kind.bonus_lambda], device=device)
         self.to(device)
 
     def task_unit(self) -> Tensor:
@@ -88,7 +90,7 @@ class PPO(nn.Module):
         bonus = bonus - masked_mean(bonus, valid)
         reward = torch.stack([task / self.task_unit(), bonus], -1)
         streams = advantages(
-            reward, seen.value, seen.next_value, rollout.done, valid, self.gamma, settings.gae_lambda
+            reward, seen.value, seen.next_value, rollout.done, valid, self.gammas, self.lambdas
         )
         advantage = streams.sum(-1)
         advantage -= masked_mean(advantage, valid)
@@ -135,7 +137,7 @@ class PPO(nn.Module):
         policy_loss = -torch.minimum(ratio * rows.advantage, clipped * rows.advantage) @ weight
         entropy = policy.distribution.entropy(outputs) @ weight
         overshoot = policy.distribution.overshoot(outputs) @ weight
-        self.actor_optimiser.step(policy_loss - settings.entropy_weight * entropy + overshoot)
+        self.actor_optimiser.step(policy_loss - self.entropy_weight * entropy + overshoot)
         policy.distribution.constrain()
 
         value, slopes = self.critic(rows.inputs)

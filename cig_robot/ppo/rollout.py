@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from cig_robot.models.statistics import finite_rows
+from cig_robot.models.statistics import usable_rows
 
 
 class Rollout:
@@ -28,9 +28,9 @@ class Rollout:
     def done(self) -> Tensor:
         return self.terminated | self.truncated
 
-    def void_non_finite(self) -> Tensor:
-        """Take rows with a NaN or an infinity out of use. Returns where that was needed."""
-        broken = self.valid & ~finite_rows(self.obs[:-1], self.next_obs, self.reward[..., None])
+    def void_unusable(self) -> Tensor:
+        """Take rows with a NaN or an enormous value out of use. Returns where that was needed."""
+        broken = self.valid & ~usable_rows(self.obs[:-1], self.next_obs, self.reward[..., None])
         self.valid &= ~broken
         self.reward.masked_fill_(~self.valid, 0)
         self.obs[:-1].nan_to_num_(0, 0, 0)

@@ -20,7 +20,7 @@ class CIGSettings(LearnedSettings):
     """Estimator of the mixture's entropy."""
     mean_loss: Literal["squared", "likelihood"] = "squared"
     """What trains the members' means."""
-    resolution: Positive = 1.0
+    resolution: Positive = 2.0
     """Variance added to every prediction, in normalised units. Smaller differences do not count."""
     prior_size: Annotated[int, Range(0, 4096)] = 32
     """Extra outputs on which each member must cancel a random function of the observation."""
@@ -30,7 +30,7 @@ class CIGSettings(LearnedSettings):
     """Apply the learnability gate."""
     gate_quantile: Share = 0.9
     """The quantile of the members' entropy that α learns."""
-    gate_margin: Weight = 20.0
+    gate_margin: Weight = 40.0
     """Nats by which α stays above that quantile."""
     beta: Annotated[float, Range(-10, 10)] = 0.3
     """Competence is exp(−beta × the variance of Q). 0 switches it off."""

@@ -24,9 +24,9 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 
 
-def read_settings(path: Path) -> Settings:
+def read_settings(path: Path | str) -> Settings:
     """The defaults, changed by what the file names."""
-    table = read_toml(path)
+    table = read_toml(Path(path))
     try:
         return Settings().changed(table)
     except InputError as error:

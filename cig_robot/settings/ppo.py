@@ -19,6 +19,21 @@ class PolicySettings(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ActionKindSettings(Checked):
+    bonus_gamma: Discount
+    """Discount of the bonus."""
+    bonus_lambda: Share
+    """gae_lambda for the bonus."""
+    entropy_weight: Weight
+    """Weight of the policy's entropy, taken per action dimension."""
+
+
+DISCRETE = ActionKindSettings(bonus_gamma=0.99, bonus_lambda=0.95, entropy_weight=0.04)
+# Contact pays within a few steps. An entropy bonus would widen the noise until no task is done precisely.
+CONTINUOUS = ActionKindSettings(bonus_gamma=0.95, bonus_lambda=0.85, entropy_weight=0.0)
+
+
+@dataclass(frozen=True, kw_only=True)
 class PPOSettings(Checked):
     """Proximal Policy Optimisation."""
 
@@ -32,11 +47,11 @@ class PPOSettings(Checked):
     """The actor's rate adapts, up to 3 times its start, to move the policy this far. 0 fixes the rate."""
     gamma: Discount = 0.99
     """Discount of the task's reward."""
-    bonus_gamma: Discount = 0.99
-    """Discount of the bonus."""
     gae_lambda: Share = 0.95
     clip: Positive = 0.2
     """How far the probability ratio may move from 1 before it stops paying."""
-    entropy_weight: Weight = 0.04
-    """Weight of the policy's entropy, taken per action dimension."""
     max_grad_norm: Positive = 1.0
+    discrete: ActionKindSettings = DISCRETE
+    """These apply when actions are discrete."""
+    continuous: ActionKindSettings = CONTINUOUS
+    """These apply when actions are continuous."""

@@ -1,7 +1,7 @@
 """Every setting of a training run."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from cig_robot.settings import baselines
 from cig_robot.settings.bonus import ScaleSettings
@@ -13,6 +13,7 @@ BonusName = Literal[
     "cig", "cig-paper", "none", "epsilon-greedy", "icm", "rnd", "vime", "re3", "disagreement", "e3b"
 ]
 
+BONUS_TABLES = {name: name.replace("-", "_") for name in get_args(BonusName)}
 # These say how a run is carried out, not what it measures.
 MACHINE_SETTINGS = ("device", "workers", "threads", "checkpoint_seconds")
 
@@ -61,7 +62,12 @@ class Settings(ScaleSettings):
     @property
     def bonus_settings(self) -> Checked | None:
         """The chosen bonus's table, or None for a method that adds no reward."""
-        return getattr(self, self.bonus.replace("-", "_"), None)
+        return getattr(self, BONUS_TABLES[self.bonus], None)
+
+    def idle_tables(self) -> list[str]:
+        """Tables that were changed, though their bonus is not the chosen one."""
+        defaults, others = Settings(), (table for name, table in BONUS_TABLES.items() if name != self.bonus)
+        return [table for table in others if getattr(self, table, None) != getattr(defaults, table, None)]
 
     @property
     def epsilon(self) -> float:

@@ -8,16 +8,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, get_args
+from typing import Annotated, Any, NamedTuple
 
 from cig_robot.errors import InputError, suggestion
-from cig_robot.settings import MACHINE_SETTINGS, BonusName, Settings
+from cig_robot.settings import MACHINE_SETTINGS, Settings
 from cig_robot.settings.checked import Checked, Range
 from cig_robot.settings.files import read_toml
+from cig_robot.settings.run import BONUS_TABLES
 
 SHIPPED = Path(__file__).parent / "definitions"
-
-_BONUS_TABLES = {name.replace("-", "_") for name in get_args(BonusName)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +101,7 @@ def read_study(source: str | Path) -> Study:
 def fingerprint(settings: Settings) -> str:
     """A short name for the settings that affect a run, defaults included."""
     table = _in_effect(settings)
-    unused = {*MACHINE_SETTINGS, *_BONUS_TABLES} - {settings.bonus.replace("-", "_")}
+    unused = {*MACHINE_SETTINGS, *BONUS_TABLES.values()} - {BONUS_TABLES[settings.bonus]}
     if settings.bonus_settings is None:
         unused |= {"scale", "half_life"}
     if settings.noise == "none":

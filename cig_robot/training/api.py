@@ -54,6 +54,8 @@ def train(
     previous = None if resume is None else Run(resume)
     settings = (settings or (previous.settings if previous else Settings())).changed(changes)
     to_toml(settings)  # Refuses what cannot be saved, before any folder is made.
+    for table in settings.idle_tables():
+        log.warning("The [%s] settings have no effect with --bonus %s.", table, settings.bonus)
     if previous:
         _check_resumable(previous, settings)
     elif out is not None:
@@ -70,6 +72,8 @@ def train(
                 checkpoint = run.read_checkpoint()
                 trainer.load_state_dict(checkpoint["trainer"])
             if previous:
+                if settings.steps < min(trainer.steps, previous.settings.steps):
+                    raise InputError(f"{run.path} is at step {trainer.steps:,}. --steps is the new total.")
                 log.info("Resuming %s from step %s.", run.path, f"{trainer.steps:,}")
             run.write_settings(settings)
             with progress_bar(trainer.steps, settings.steps, progress) as show:
@@ -117,7 +121,13 @@ def evaluate(
     weights = run.read_policy()
     with open_env(settings, env, render=video is not None) as played, contextlib.ExitStack() as stack:
         with seeded(settings.seed):
-            policy = Policy(played.observation_space, played.action_space, settings.policy, played.device)
+            policy = Policy(
+                played.observation_space,
+                played.action_space,
+                settings.policy,
+                played.device,
+                settings.epsilon,
+            )
             random = None if deterministic else Randomness(played.device)
         policy.load_state_dict(weights)
         on_frame = None

@@ -23,7 +23,11 @@ _ROLLOUT_COPIES = 10
 
 def describe_env(env: str | EnvMaker) -> str:
     """What a run records. A function is only named, since nothing in a run folder is executed."""
-    return env if isinstance(env, str) else _FUNCTION_MARK + getattr(env, "__name__", type(env).__name__)
+    if isinstance(env, str):
+        return env
+    if not callable(env):
+        raise InputError(f"env must be an id or a function that makes one, not a {type(env).__name__}.")
+    return _FUNCTION_MARK + getattr(env, "__name__", type(env).__name__)
 
 
 def choose_device(name: str) -> torch.device:

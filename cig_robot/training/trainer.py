@@ -12,6 +12,7 @@ from cig_envs.contract import BatchedEnv
 from cig_robot.bonuses import make_bonus
 from cig_robot.errors import TrainingError
 from cig_robot.models.actor_critic import Critic, Policy
+from cig_robot.models.per_world import PerWorld
 from cig_robot.ppo import PPO, Rollout
 from cig_robot.runs.episodes import Episodes
 from cig_robot.settings import Settings
@@ -47,7 +48,7 @@ class Trainer:
         self.flag_steps: dict[str, float] = {}
         self.figures: dict[str, float] = {}
         self.rollout.obs[-1] = policy.observations.encode(env.reset(seed=settings.seed))
-        env.stagger()
+        self.episodes.cut.copy_(env.stagger())
 
     @torch.no_grad()
     def iterate(self) -> dict[str, float]:
@@ -55,7 +56,7 @@ class Trainer:
         rollout, policy = self.rollout, self.policy
         info = self._collect()
         faults = rollout.truncated & ~rollout.valid
-        faults |= rollout.void_non_finite()
+        faults |= rollout.void_unusable()
         valid = rollout.valid
 
         seen = self.ppo.appraise(rollout)
@@ -99,7 +100,7 @@ class Trainer:
     def _report(
         self, learning: dict[str, Tensor], info: dict[str, Tensor], faults: Tensor
     ) -> dict[str, float]:
-        """Gather the rollout's figures, with the one read from the device that an update needs."""
+        """Gather the rollout's figures, in one read from the device."""
         rollout, valid = self.rollout, self.rollout.valid
         success = info.pop("success", None)
         solved = torch.zeros_like(valid) if success is None else success
@@ -145,5 +146,10 @@ class Trainer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._modules.load_state_dict(state["modules"])
         self.rollout.obs[-1] = self.policy.observations.encode(self.env.load_state_dict(state["env"]))
+        if not self.env.saves_episodes:
+            self.episodes.running.zero_()
+            for module in self._modules.modules():
+                if isinstance(module, PerWorld):
+                    module.clear()
         self.steps, self.faults = state["steps"], state["faults"]
         self.flag_steps, self.figures = dict(state["flag_steps"]), dict(state["figures"])

@@ -46,6 +46,8 @@ class BatchedEnv(ABC):
     action_space: gym.Space[Any]
     render_fps: float = 10
     coverage: Coverage | None = None
+    # Otherwise `load_state_dict` starts new episodes.
+    saves_episodes = True
 
     @abstractmethod
     def reset(self, mask: Tensor | None = None, *, seed: int | None = None, stream: int = 0) -> Observation:
@@ -71,8 +73,12 @@ class BatchedEnv(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> Observation:
         """Restore a saved state, and return the observations to act on next."""
 
-    def stagger(self) -> None:  # noqa: B027 (not every environment can)
-        """Cut the running episodes to different lengths, so that any rollout holds all their stages."""
+    def stagger(self) -> Tensor:
+        """Cut the running episodes to different lengths, so that any rollout holds all their stages.
+
+        Returns which were cut. Not every environment can cut any.
+        """
+        return torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
 
     def close(self) -> None:  # noqa: B027 (most environments hold nothing to release)
         """Release workers and renderers."""

@@ -108,9 +108,10 @@ class Core(BatchedEnv):
             obs = self._obs.copy_(final_obs).clone()
         return Step(obs, final_obs, reward, terminated, truncated, valid, info)
 
-    def stagger(self) -> None:
+    def stagger(self) -> Tensor:
         worlds = torch.arange(self.num_envs, device=self.device)
         self.elapsed.copy_(worlds * self.max_episode_steps // self.num_envs)
+        return self.elapsed > 0
 
     def _require_layout(self, caller: str) -> None:
         if self.layout_seed is None:

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from cig_robot.models.statistics import Moments, Normaliser, ReturnSize, finite_rows
+from cig_robot.models.statistics import Moments, Normaliser, ReturnSize, usable_rows
 
 
 def everywhere(rows):
@@ -59,6 +59,7 @@ def test_episodic_returns_start_again_after_done():
     assert size().item() == pytest.approx(math.sqrt((1 + 0.25 + 4 + 0 + 16 + 4) / 6))
 
 
-def test_finite_rows_looks_at_every_tensor_and_allows_large_values():
-    first = torch.tensor([[3e38, 3e38], [math.nan, 0], [0, 0]])
-    assert finite_rows(first, torch.tensor([[0], [0], [-math.inf]])).tolist() == [True, False, False]
+def test_usable_rows_looks_at_every_tensor():
+    first = torch.tensor([[1e9, -1e9], [math.nan, 0], [0, 0], [0, -3e38]])
+    second = torch.tensor([[0], [0], [-math.inf], [0]])
+    assert usable_rows(first, second).tolist() == [True, False, False, False]

@@ -129,6 +129,32 @@ def test_a_run_without_its_checkpoint_is_not_started_over(train):
         cig_robot.train(resume=run.path, steps=128)
 
 
+def test_a_lower_total_is_refused(train):
+    with pytest.raises(InputError, match="at step 64"):
+        cig_robot.train(resume=train().path, steps=10)
+
+
+def test_resuming_an_outside_environment_does_not_join_two_episodes(tmp_path):
+    limit = {"max_episode_steps": 50}
+    cig_robot.train("Pendulum-v1", env_kwargs=limit, num_envs=1, steps=32, out=tmp_path, progress=False)
+    assert cig_robot.train(resume=tmp_path, steps=96, progress=False).summary["episode_length"] == 50
+
+
+def test_episodes_cut_to_stagger_the_worlds_are_not_reported(train):
+    summary = train().summary
+    assert (summary["episode_length"], summary["episodes"]) == (12, 4)
+
+
+def test_settings_of_another_bonus_get_a_warning(train, caplog):
+    train(bonus="cig-paper", cig={"members": 7})
+    assert "[cig] settings have no effect" in caplog.text
+
+
+def test_an_environment_in_place_of_its_function_is_named():
+    with pytest.raises(InputError, match="not a TimeLimit"):
+        cig_robot.train(gym.make("Pendulum-v1"))
+
+
 def test_a_cut_off_checkpoint_is_named(train):
     run = train()
     run.checkpoint_path.write_bytes(run.checkpoint_path.read_bytes()[:5000])
@@ -147,7 +173,7 @@ def test_a_cut_off_checkpoint_is_named(train):
         {"num_envs": 1},
         {"policy": {"hidden": []}},
         {"ppo": {"rollout_steps": 1}},
-        {"ppo": {"gamma": 0, "bonus_gamma": 0, "entropy_weight": 0}},
+        {"ppo": {"gamma": 0, "discrete": {"bonus_gamma": 0, "entropy_weight": 0}}},
     ],
     ids=str,
 )

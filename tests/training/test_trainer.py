@@ -102,6 +102,21 @@ def test_the_bonus_sees_the_clipped_action_and_the_log_probability_the_sample(ma
     assert trainer.rollout.sample.mean().item() == pytest.approx(5, abs=0.1)
 
 
+def test_actions_stay_inside_a_float64_box(make_trainer):
+    class Strict(Counter):
+        action_space = gym.spaces.Box(-0.1, 0.1, (1,), np.float64)
+
+        def step(self, action):
+            taken.append(action.item())
+            return super().step(action)
+
+    taken = []
+    trainer = make_trainer(Strict)
+    trainer.policy.actor[-1].bias.data.fill_(5)
+    trainer.iterate()
+    assert set(taken) == {0.1}
+
+
 @pytest.mark.parametrize("bonus", BONUSES)
 def test_the_bonus_reaches_the_learner_in_the_first_update(make_trainer, bonus):
     def learnt(**changes):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Box
 from torch import Tensor
 
 from cig_envs.contract import BatchedEnv, Observation, Step
@@ -16,6 +17,8 @@ from cig_robot.training.envs.worlds import Worlds
 
 class GymnasiumAdapter(BatchedEnv):
     """An outside environment's state cannot be saved, so loading starts new episodes."""
+
+    saves_episodes = False
 
     def __init__(self, worlds: Worlds, device: torch.device | str) -> None:
         self.worlds = worlds
@@ -48,7 +51,11 @@ class GymnasiumAdapter(BatchedEnv):
     def step(self, action: Tensor) -> Step:
         if self._seed is None:
             raise RuntimeError("call reset() before step()")
-        step = self.worlds.step(action.numpy(force=True).astype(self.action_space.dtype))
+        space = self.action_space
+        actions = action.numpy(force=True).astype(space.dtype)
+        if isinstance(space, Box):  # A float32 bound can lie just outside a float64 one.
+            actions = actions.clip(space.low, space.high)
+        step = self.worlds.step(actions)
         self._steps += 1
         # Some environments report a flag only when an episode ends; once seen, it stays.
         self._flags += sorted(step.info.keys() - self._flags)

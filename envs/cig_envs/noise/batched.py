@@ -29,6 +29,7 @@ class NoisyEnv(BatchedEnv):
         self.num_envs, self.device, self.render_fps = env.num_envs, env.device, env.render_fps
         self.observation_space, self.action_space = noise.observation_space, noise.action_space
         self._everywhere = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
+        self.saves_episodes = env.saves_episodes
         self._seeded = False
 
     def reset(self, mask: Tensor | None = None, *, seed: int | None = None, stream: int = 0) -> Observation:
@@ -69,8 +70,8 @@ class NoisyEnv(BatchedEnv):
         self.noise.restart(step.terminated | step.truncated)
         return step._replace(obs=self.noise.show(step.obs), final_obs=final_obs, info=info)
 
-    def stagger(self) -> None:
-        self.env.stagger()
+    def stagger(self) -> Tensor:
+        return self.env.stagger()
 
     def render(self) -> np.ndarray:
         return self.env.render()

@@ -1,0 +1,43 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The other pages' examples train for minutes.
+QUICK_PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("bonuses", "environments", "kernels", "robomanip", "training")),
+]
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", QUICK_PAGES)
+def test_the_python_examples_run(page):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    assert blocks
+    for block in blocks:
+        exec(block, {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r'(?:\]\(|src=")(?!http)([^)#"]+)', page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.slow
+def test_the_example_trains_and_films(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["train_robomanip.py", "2000"])
+    runpy.run_path(str(ROOT / "examples" / "train_robomanip.py"))
+    (video,) = tmp_path.glob("runs/*/policy.mp4")
+    assert video.stat().st_size > 10_000
