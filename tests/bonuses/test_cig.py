@@ -48,17 +48,17 @@ def test_the_noise_filter_makes_a_television_dull(teach, rollout, mixed):
 
 
 def scrambled_where_positive(share=0.05):
-    """The first channel marks a place where the other 39 jump at random, and stay where they land."""
-    obs = torch.randn(64, 16, 40)
+    """The first channel marks a place where the other 119 jump at random, and stay where they land."""
+    obs = torch.randn(64, 16, 120)
     place = torch.rand(64, 16, 1) < share
     obs[..., :1] = place.float()
-    jump = 3 * torch.randn_like(obs) * place * (torch.arange(40) > 0)
+    jump = 3 * torch.randn_like(obs) * place * (torch.arange(120) > 0)
     return obs, torch.zeros(64, 16, 1), obs + jump, torch.zeros(64, 16, dtype=torch.bool)
 
 
 def test_the_gate_closes_where_the_outcome_is_random(teach):
-    gated = teach(CIG(40, 1, **SMALL), 12, scrambled_where_positive)
-    ungated = CIG(40, 1, gate=False, **SMALL)
+    gated = teach(CIG(120, 1, **SMALL), 12, scrambled_where_positive)
+    ungated = CIG(120, 1, gate=False, **SMALL)
     ungated.load_state_dict(gated.state_dict())
 
     def passed(share):

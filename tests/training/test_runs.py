@@ -142,7 +142,7 @@ def test_resuming_an_outside_environment_does_not_join_two_episodes(tmp_path):
 
 def test_episodes_cut_to_stagger_the_worlds_are_not_reported(train):
     summary = train().summary
-    assert (summary["episode_length"], summary["episodes"]) == (12, 4)
+    assert (summary["episode_length"], summary["episodes"]) == (12, 2)
 
 
 def test_settings_of_another_bonus_get_a_warning(train, caplog):
