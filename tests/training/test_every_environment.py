@@ -40,6 +40,8 @@ def test_it_trains(env, bonus, tmp_path):
     run = cig_robot.train(env, bonus=bonus, steps=24, num_envs=1, ppo=ppo, out=tmp_path, progress=False)
     assert (run.summary["steps"], run.summary["faults"]) == (24, 0)
     assert ("coverage" in run.summary) == (env in OURS)
-    assert all(value.isfinite().all() for value in run.read_checkpoint()["trainer"]["modules"].values())
+    for name, value in run.read_checkpoint()["trainer"]["modules"].items():
+        # RE3 puts the empty slots of its memory infinitely far away.
+        assert (value.isfinite() | (value.isposinf() & name.endswith(".points"))).all(), name
     if bonus not in ("none", "epsilon-greedy"):
         assert run.metrics[-1]["bonus/raw_reward"] > 0
