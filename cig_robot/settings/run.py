@@ -32,7 +32,7 @@ class Settings(ScaleSettings):
     """The exploration method."""
     explore_only: bool = False
     """Hide the task's reward from the learner. It is still reported, and penalties still apply."""
-    steps: Annotated[int, Range(1, 10**13)] = 1_500_000
+    steps: Annotated[int, Range(1, 10**13)] = 1_000_000
     """Environment steps in all. The run ends with the rollout that reaches them."""
     seed: Annotated[int, Range(0, 2**32 - 1)] = 0
     """Decides the layout, the weights and every random draw."""

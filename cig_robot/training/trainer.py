@@ -16,7 +16,7 @@ from cig_robot.models.per_world import PerWorld
 from cig_robot.ppo import PPO, Rollout
 from cig_robot.runs.episodes import Episodes
 from cig_robot.settings import Settings
-from cig_robot.training.setup import check_memory, seeded
+from cig_robot.training.setup import check_memory, seeded, thread_limit
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,9 @@ class Trainer:
     def iterate(self) -> dict[str, float]:
         """Collect one rollout and learn from it. Returns the figures to log."""
         rollout, policy = self.rollout, self.policy
-        info = self._collect()
+        # A step's tensors are tiny, and PyTorch's idle threads would spin on the cores that physics needs.
+        with thread_limit(1):
+            info = self._collect()
         faults = rollout.truncated & ~rollout.valid
         faults |= rollout.void_unusable()
         valid = rollout.valid
