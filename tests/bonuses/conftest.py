@@ -2,11 +2,6 @@ import pytest
 import torch
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 @pytest.fixture
 def rollout():
     """Makes `obs, action, next_obs, done` of a world where 2 actions push the first 2 of 6 channels."""
