@@ -22,6 +22,10 @@ MACHINE_SETTINGS = ("device", "workers", "threads", "checkpoint_seconds")
 class Settings(ScaleSettings):
     env: str = "RoboManip-v2"
     """One of the six environments, or any Gymnasium id, such as FetchPush-v4 or module:Id-v0."""
+    mjcf: str = ""
+    """A MuJoCo scene to explore, in place of --env."""
+    task: str = ""
+    """An installed MjcfTask, as module:Name, in place of --env. With --mjcf, it runs in that scene."""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     """Keyword arguments of the environment, such as task=lift television=true."""
     noise: Literal["none", "television", "remote", "sensors"] = "none"
