@@ -45,6 +45,9 @@ class BatchedEnv(ABC):
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
     render_fps: float = 10
+    # Seconds from one action to the next, and a name for each channel of a flat observation.
+    control_period: float | None = None
+    observation_names: list[str] | None = None
     coverage: Coverage | None = None
     # Otherwise `load_state_dict` starts new episodes.
     saves_episodes = True

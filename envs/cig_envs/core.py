@@ -65,6 +65,9 @@ class Core(BatchedEnv):
     def _state(self) -> dict[str, Tensor]:
         """The live tensors that, with the layout, decide the future."""
 
+    def _restored(self) -> None:
+        """Rebuild whatever follows from `_state`, which has just been loaded."""
+
     def reset(self, mask: Tensor | None = None, *, seed: int | None = None, stream: int = 0) -> Tensor:
         if mask is not None and (mask.dtype != torch.bool or mask.shape != (self.num_envs,)):
             raise ValueError(f"mask must be {self.num_envs} booleans, not {mask.dtype} {list(mask.shape)}")
@@ -160,6 +163,7 @@ class Core(BatchedEnv):
                 )
         for name, tensor in live.items():
             tensor.copy_(saved[name])
+        self._restored()
         # Each kind of device has its own generator format; on another kind the present stream stands.
         if state["generator"].shape == self.generator.get_state().shape:
             self.generator.set_state(state["generator"].cpu())

@@ -1,5 +1,7 @@
 """Many worlds of any MuJoCo model, as tensors."""
 
+from collections.abc import Mapping
+
 import mujoco
 import numpy as np
 import torch
@@ -36,6 +38,17 @@ class Physics:
         self._reset(worlds)
         if qpos is not None and worlds.size:
             self.qpos.numpy()[worlds] = qpos.cpu().numpy()[worlds]
+
+    def scale(self, mask: Tensor, factors: Mapping[str, Tensor]) -> None:
+        """In the masked worlds, set each named field of the model to its own value times a factor.
+
+        A factor broadcasts to `[num_worlds, *the field's shape]`. It is no part of `state`.
+        """
+        worlds = np.flatnonzero(mask.cpu().numpy())
+        if worlds.size:
+            for name, factor in factors.items():
+                self._batch.expand(name)[worlds] = getattr(self.model, name) * factor.cpu().numpy()[worlds]
+            self._batch.set_const(worlds)
 
     def step(self, ctrl: Tensor) -> Tensor:
         """Hold `ctrl` for `substeps` time steps, and return which worlds had a fault.

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from cig_envs.noise import add_noise
 from cig_envs.robomanip import RoboManip, arms
 from cig_envs.robomanip.grid import CELL, CORNER, SHAPE, TABLE, Grid, reachable_cells
 from cig_envs.robomanip.layout import DIFFICULTIES, JITTER, TASKS, generate_layout
@@ -222,8 +223,41 @@ def test_a_bad_action_voids_one_transition():
     assert wait(env).valid.all()
 
 
-def test_a_restored_state_continues_bit_for_bit():
-    env, restored = make(16, television=True), make(16, TWO_CUBES, television=True)
+def test_hidden_masses_are_redrawn_unseen_for_the_cubes_of_restarted_worlds():
+    env, plain = make(64, TWO_CUBES, hidden_masses=True), make(64, TWO_CUBES)
+    assert torch.equal(env.readings.values, plain.readings.values)
+    factors = env.randomisation.factors["mass"]
+    cubes = factors[:, -3:-1].clone()
+    assert (factors[:, :-3] == 1).all() and (factors[:, -1] == 1).all()
+    assert 1 / 3 <= cubes.min() < 0.4 and 2.5 < cubes.max() <= 3
+    env.reset(torch.arange(64) == 1)
+    assert (factors[:, -3:-1] != cubes).all(1).nonzero().tolist() == [[1]]
+
+    # In the air, a cube's mass and inertia show in how a given wrench accelerates it.
+    for each in (env, plain):
+        cube_columns(each.physics.qpos, 1)[:, 0] = torch.tensor([0, 0.25, 0.2, 1, 0, 0, 0])
+        each.physics._batch.bind("qfrc_applied")[:, [12, 17]] = 0.01, 1e-5
+        wait(each)
+    assert torch.allclose(
+        plain.physics.qvel[:, [12, 17]] / env.physics.qvel[:, [12, 17]], factors[:, [-3]].double()
+    )
+
+
+def test_channels_are_named_through_added_noise():
+    env = add_noise(RoboManip(television=True), "remote", size=2)
+    names = env.observation_names
+    assert len(set(names)) == len(names) == env.observation_space.shape[0]
+    assert [names[index] for index in (6, 13, 29, 43, 60, 63, 68)] == [
+        *("right_yaw.position", "left_shoulder.velocity", "right_tip.z", "cube1.qw"),
+        *("goal.x", "television[0]", "screen[1]"),
+    ]
+    assert env.control_period == 0.04
+
+
+@pytest.mark.parametrize("hidden_masses", [False, True])
+def test_a_restored_state_continues_bit_for_bit(hidden_masses):
+    settings = {"television": True, "hidden_masses": hidden_masses}
+    env, restored = make(16, **settings), make(16, TWO_CUBES, **settings)
     actions = random_actions(130, 16)
     for action in actions[:60]:
         obs = env.step(action).obs

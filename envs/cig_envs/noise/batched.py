@@ -10,6 +10,7 @@ from torch import Tensor
 
 from cig_envs.contract import BatchedEnv, Observation, Step
 from cig_envs.noise.base import Host, Noise
+from cig_envs.noise.channels import width
 from cig_envs.noise.kinds import Kind, make_noise
 from cig_envs.noise.televisions import Television
 
@@ -31,6 +32,10 @@ class NoisyEnv(BatchedEnv):
         self._everywhere = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
         self.saves_episodes = env.saves_episodes
         self._seeded = False
+        self.control_period = env.control_period
+        if (names := env.observation_names) is not None:
+            added = range(width(self.observation_space) - len(names))
+            self.observation_names = [*names, *(f"screen[{index}]" for index in added)]
 
     def reset(self, mask: Tensor | None = None, *, seed: int | None = None, stream: int = 0) -> Observation:
         if seed is None and not self._seeded:

@@ -12,6 +12,7 @@ from torch.linalg import vector_norm
 from cig_envs.checks import level, switch
 from cig_envs.core import Core, Outcome
 from cig_envs.physics import Physics
+from cig_envs.randomisation import Randomisation
 from cig_envs.rendering import Renderer
 from cig_envs.robomanip import arms
 from cig_envs.robomanip.grid import Grid, reachable_cells
@@ -22,7 +23,7 @@ from cig_envs.robomanip.layout import (
     TELEVISION_RADIUS,
     generate_layout,
 )
-from cig_envs.robomanip.readings import Readings, bounds
+from cig_envs.robomanip.readings import Readings, bounds, channel_names
 from cig_envs.robomanip.scene import SUBSTEPS, TIME_STEP, build_model, cube_columns
 from cig_envs.robomanip.scenery import CAMERA, scenery
 
@@ -31,6 +32,7 @@ TELEVISION_CHANNELS = 4
 STILL_SPEED = 0.01
 # A gripper holds a cube that is in the air with its centre this close to the tip.
 HOLDING_DISTANCE = 0.02
+HIDDEN_MASS_RANGE = (1 / 3, 3.0)
 
 
 class RoboManip(Core):
@@ -39,6 +41,7 @@ class RoboManip(Core):
     docs/robomanip.md gives the tasks, the observation's channels and the coverage grid.
     """
 
+    control_period = TIME_STEP * SUBSTEPS
     render_fps = 1 / (TIME_STEP * SUBSTEPS)
 
     def __init__(
@@ -49,12 +52,14 @@ class RoboManip(Core):
         task: str = "push",
         difficulty: str = "medium",
         television: bool = False,
+        hidden_masses: bool = False,
         max_episode_steps: int = 100,
     ) -> None:
         if task not in TASKS:
             raise ValueError(f"task must be one of {', '.join(TASKS)}, not {task!r}")
         super().__init__(num_envs, device, max_episode_steps)
         self.task, self.television = task, switch("television", television)
+        self.hidden_masses = switch("hidden_masses", hidden_masses)
         self._difficulty = level(DIFFICULTIES, difficulty)
         low, high = bounds()
         self._low, self._high = self._tensor(low), self._tensor(high)
@@ -62,6 +67,7 @@ class RoboManip(Core):
         self.observation_space = gym.spaces.Box(
             np.append(low, -noise).astype(np.float32), np.append(high, noise).astype(np.float32)
         )
+        self.observation_names = [*channel_names(), *(f"television[{index}]" for index in range(len(noise)))]
         self.action_space = gym.spaces.Box(-1, 1, (arms.NUM_JOINTS,), np.float32)
         self._stride = self._tensor(arms.STRIDE * 2)
         self._grid = Grid(self.device)
@@ -76,6 +82,9 @@ class RoboManip(Core):
         model = build_model(layout)
         self.physics = Physics(model, self.num_envs, SUBSTEPS)
         self.readings = Readings(self.physics, layout, self.device)
+        cubes = [model.body(f"cube{index}").id for index in range(len(layout.cubes))]
+        ranges = {"mass": HIDDEN_MASS_RANGE} if self.hidden_masses else {}
+        self.randomisation = Randomisation(self.physics, ranges, self.generator, bodies=cubes)
         self._goal, self._television = self._tensor(layout.goal), self._tensor(layout.television)
         # Contacts are soft, so a cube at rest has sunk in a little. Let it, once, and start there.
         settling = Physics(model, 1, substeps=100)
@@ -94,6 +103,7 @@ class RoboManip(Core):
         self._start_z.uniform_(-math.pi / 8, math.pi / 8, generator=self.generator)
         torch.cos(self._start_z, out=self._start_w)
         self._start_z.sin_()
+        self.randomisation.redraw(mask)
         self.physics.reset(mask, self._starts)
         self.readings.update()
 
@@ -139,7 +149,10 @@ class RoboManip(Core):
         return self._grid.cells(self.readings.centres)
 
     def _state(self) -> dict[str, Tensor]:
-        return {"physics": self.physics.state, "readings": self.readings.values}
+        return {"physics": self.physics.state, "readings": self.readings.values, **self.randomisation.factors}
+
+    def _restored(self) -> None:
+        self.randomisation.apply(self._everywhere)
 
     def render(self) -> np.ndarray:
         self._require_layout("render")

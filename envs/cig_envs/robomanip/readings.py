@@ -8,7 +8,7 @@ from cig_envs.physics import Physics
 from cig_envs.robomanip import arms
 from cig_envs.robomanip.grid import TABLE
 from cig_envs.robomanip.layout import MAX_CUBES, Layout
-from cig_envs.robomanip.scene import cube_columns
+from cig_envs.robomanip.scene import ARM_NAMES, cube_columns
 
 # Joints, their speeds, tips, cubes and the goal. A cube is a position, a quaternion and a velocity.
 WIDTHS = (arms.NUM_JOINTS, arms.NUM_JOINTS, 6, 10 * MAX_CUBES, 3)
@@ -26,6 +26,17 @@ def bounds() -> tuple[np.ndarray, np.ndarray]:
     low = np.concatenate([np.array(arms.LOWER * 2) - stride, -rest])
     high = np.concatenate([np.array(arms.UPPER * 2) + stride, rest])
     return low, high
+
+
+def channel_names() -> list[str]:
+    joints = [f"{arm}_{joint}" for arm in ARM_NAMES for joint in arms.JOINTS]
+    cube = ("x", "y", "z", "qw", "qx", "qy", "qz", "vx", "vy", "vz")
+    return [
+        *(f"{joint}.{kind}" for kind in ("position", "velocity") for joint in joints),
+        *(f"{arm}_tip.{axis}" for arm in ARM_NAMES for axis in "xyz"),
+        *(f"cube{index}.{part}" for index in range(MAX_CUBES) for part in cube),
+        *(f"goal.{axis}" for axis in "xyz"),
+    ]
 
 
 class Readings:
