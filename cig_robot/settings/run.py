@@ -1,8 +1,11 @@
 """Every setting of a training run."""
 
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
+from cig_robot.errors import InputError
 from cig_robot.settings import baselines
 from cig_robot.settings.bonus import ScaleSettings
 from cig_robot.settings.checked import Checked, Positive, Range
@@ -15,7 +18,7 @@ BonusName = Literal[
 
 BONUS_TABLES = {name: name.replace("-", "_") for name in get_args(BonusName)}
 # These say how a run is carried out, not what it measures.
-MACHINE_SETTINGS = ("device", "workers", "threads", "checkpoint_seconds")
+MACHINE_SETTINGS = ("device", "workers", "threads", "checkpoint_seconds", "eval_every", "eval_episodes")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +39,8 @@ class Settings(ScaleSettings):
     """The exploration method."""
     explore_only: bool = False
     """Hide the task's reward from the learner. It is still reported, and penalties still apply."""
+    init_from: str = ""
+    """A run folder whose policy, normaliser and bonus to start from. Its settings become the defaults."""
     steps: Annotated[int, Range(1, 10**13)] = 1_000_000
     """Environment steps in all. The run ends with the rollout that reaches them."""
     seed: Annotated[int, Range(0, 2**32 - 1)] = 0
@@ -50,6 +55,10 @@ class Settings(ScaleSettings):
     """Threads for PyTorch, the kernels and the physics. 0 keeps PyTorch's number."""
     checkpoint_seconds: Positive = 120
     """Time between checkpoints."""
+    eval_every: Annotated[int, Range(0)] = 50
+    """Updates between the evaluations that find the best policy. 0 switches them off."""
+    eval_episodes: Annotated[int, Range(1, 100_000)] = 16
+    """Episodes in each of those evaluations."""
 
     policy: PolicySettings = field(default_factory=PolicySettings)
     ppo: PPOSettings = field(default_factory=PPOSettings)
@@ -62,6 +71,20 @@ class Settings(ScaleSettings):
     re3: baselines.RE3Settings = field(default_factory=baselines.RE3Settings)
     disagreement: baselines.DisagreementSettings = field(default_factory=baselines.DisagreementSettings)
     e3b: baselines.E3BSettings = field(default_factory=baselines.E3BSettings)
+
+    def __post_init__(self) -> None:
+        if self.mjcf and isinstance(self.mjcf, str | os.PathLike):
+            # Absolute, so that a run finds its scene from any folder. A linked file keeps its own place.
+            path = Path(self.mjcf).expanduser()
+            object.__setattr__(self, "mjcf", str(path.parent.resolve() / path.name))
+        super().__post_init__()
+        if (self.mjcf or self.task) and self.env != Settings.env:
+            raise InputError(f"--mjcf and --task take the place of --env. Leave out --env {self.env}.")
+
+    @property
+    def env_name(self) -> str:
+        """The task's class, or else the scene's file without its ending, or else the environment's id."""
+        return self.task.rpartition(":")[2] or Path(self.mjcf).stem or self.env
 
     @property
     def bonus_settings(self) -> Checked | None:
