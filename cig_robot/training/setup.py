@@ -12,7 +12,7 @@ from cig_envs.contract import BatchedEnv
 from cig_envs.noise import add_noise
 from cig_robot.errors import InputError
 from cig_robot.settings import Settings
-from cig_robot.training.envs import make_env
+from cig_robot.training.envs.make import make_env, make_scene
 
 EnvMaker = Callable[..., Any]
 
@@ -89,14 +89,11 @@ def open_env(settings: Settings, maker: EnvMaker | None, *, render: bool = False
     device = choose_device(settings.device)
     with contextlib.ExitStack() as stack:
         try:
-            env = make_env(
-                maker or settings.env,
-                settings.num_envs,
-                device,
-                settings.env_kwargs,
-                workers=settings.workers,
-                render=render,
-            )
+            batch = (settings.num_envs, device, settings.env_kwargs)
+            if settings.mjcf or settings.task:
+                env = make_scene(settings.mjcf, settings.task, *batch)
+            else:
+                env = make_env(maker or settings.env, *batch, workers=settings.workers, render=render)
             stack.callback(env.close)
             if settings.noise != "none":
                 env = add_noise(env, settings.noise, **settings.noise_kwargs)

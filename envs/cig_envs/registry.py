@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
+from cig_envs.checks import known_settings
+
 if TYPE_CHECKING:
     import torch
 
@@ -44,8 +46,7 @@ def make_core(name: str, num_envs: int = 1, device: torch.device | str = "cpu", 
         raise ValueError(f"no environment is called {name!r}; choose from {', '.join(IDS)}")
     core_class: Any = load_env_creator(_ENTRIES[env_id].core)
     settings = [key for key in inspect.signature(core_class).parameters if key not in ("num_envs", "device")]
-    if unknown := [repr(key) for key in kwargs if key not in settings]:
-        raise ValueError(f"{env_id} has no setting {', '.join(unknown)}; it takes {', '.join(settings)}")
+    known_settings(env_id, kwargs, settings)
     return core_class(num_envs, device, **kwargs)
 
 

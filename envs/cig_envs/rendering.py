@@ -1,5 +1,6 @@
 """Pictures of any MuJoCo model, with or without a screen."""
 
+import copy
 import importlib
 import os
 import sys
@@ -19,7 +20,7 @@ class Renderer:
     until there is something to draw. The picture has the size of the model's offscreen buffer.
     """
 
-    def __init__(self, model: mujoco.MjModel, camera: str | None = None) -> None:
+    def __init__(self, model: mujoco.MjModel, camera: str | int | None = None) -> None:
         self._model, self._data = model, mujoco.MjData(model)
         self._camera = mujoco.MjvCamera()
         mujoco.mjv_defaultFreeCamera(model, self._camera)
@@ -33,12 +34,13 @@ class Renderer:
         # Also runs at exit, while the OpenGL library is still there to be called.
         self.close = weakref.finalize(self, _free, self._gl, self._context)
 
-    def draw(self, qpos: np.ndarray) -> np.ndarray:
-        """A `[height, width, 3]` image of bytes."""
+    def draw(self, qpos: np.ndarray, **fields: np.ndarray) -> np.ndarray:
+        """A `[height, width, 3]` image of bytes. `fields` are more of MjData's, such as `mocap_pos`."""
         if not self.close.alive:
             raise RuntimeError("this renderer has been closed")
         model, data = self._model, self._data
-        data.qpos = qpos
+        for name, values in {"qpos": qpos, **fields}.items():
+            getattr(data, name)[:] = values
         mujoco.mj_fwdPosition(model, data)
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(model, data, mujoco.MjvOption(), None, self._camera, everything, self._scene)
@@ -47,6 +49,14 @@ class Renderer:
             mujoco.mjr_render(self._viewport, self._scene, self._context)
             mujoco.mjr_readPixels(image, None, self._viewport, self._context)
         return image[::-1].copy()
+
+
+def limit_picture(model: mujoco.MjModel) -> mujoco.MjModel:
+    """A copy that draws at 640 × 480. Some models ask for sizes that take seconds a frame on a CPU."""
+    model = copy.copy(model)
+    model.vis.global_.offwidth, model.vis.global_.offheight = 640, 480
+    model.vis.quality.shadowsize = min(model.vis.quality.shadowsize, 2048)
+    return model
 
 
 def _back_ends() -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from cig_envs.physics import Physics
+from cig_envs.physics import MujocoPhysics
 from cig_envs.rendering import Renderer
 
 # A paddle that knocks a box about, so the solver and its warm start are in use.
@@ -32,7 +32,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def paddle(worlds=3, substeps=5):
-    return Physics(mujoco.MjModel.from_xml_string(PADDLE), worlds, substeps)
+    return MujocoPhysics(mujoco.MjModel.from_xml_string(PADDLE), worlds, substeps)
 
 
 def controls(steps, worlds=3):
@@ -72,7 +72,7 @@ def test_reset_touches_only_the_masked_worlds():
     untouched = physics.state[1].clone()
     fresh.qpos[2, 0] = -0.5
     physics.reset(torch.tensor([True, False, False]))
-    physics.reset(torch.tensor([False, False, True]), fresh.qpos)
+    physics.reset(torch.tensor([False, False, True]), qpos=fresh.qpos)
     assert torch.equal(physics.state[[0, 2]], fresh.state[[0, 2]])
     assert torch.equal(physics.state[1], untouched)
 
@@ -98,7 +98,7 @@ def test_divergence_in_the_last_substep_is_a_fault_at_once():
         '<mujoco><option timestep="1"/><worldbody><body><joint type="slide"/><geom size="1"/></body>'
         "</worldbody></mujoco>"
     )
-    physics = Physics(model, 2)
+    physics = MujocoPhysics(model, 2)
     physics.qpos[1], physics.qvel[1] = 9e9, 9e9
     assert physics.step(torch.zeros(2, 0)).tolist() == [False, True]
 
@@ -108,7 +108,7 @@ def test_contacts_that_do_not_fit_are_a_fault():
     world = f'<worldbody><geom type="plane" size="1 1 1"/>{"".join(map(box.format, range(12)))}</worldbody>'
 
     def land(memory):
-        physics = Physics(
+        physics = MujocoPhysics(
             mujoco.MjModel.from_xml_string(f'<mujoco><size memory="{memory}K"/>{world}</mujoco>'), 2
         )
         physics.qpos[1, 2::7] = 0.09
@@ -126,7 +126,9 @@ def test_bad_arguments_are_named():
     with pytest.raises(ValueError, match=r"ctrl must have shape \(3, 1\)"):
         paddle().step(torch.zeros(1))
     with pytest.raises(ValueError, match="sleep"):
-        Physics(mujoco.MjModel.from_xml_string('<mujoco><option><flag sleep="enable"/></option></mujoco>'), 1)
+        MujocoPhysics(
+            mujoco.MjModel.from_xml_string('<mujoco><option><flag sleep="enable"/></option></mujoco>'), 1
+        )
 
 
 def test_renderers_draw_the_given_pose_side_by_side():

@@ -226,7 +226,7 @@ def test_a_bad_action_voids_one_transition():
 def test_hidden_masses_are_redrawn_unseen_for_the_cubes_of_restarted_worlds():
     env, plain = make(64, TWO_CUBES, hidden_masses=True), make(64, TWO_CUBES)
     assert torch.equal(env.readings.values, plain.readings.values)
-    factors = env.randomisation.factors["mass"]
+    factors = env.randomisation.factors["masses"]
     cubes = factors[:, -3:-1].clone()
     assert (factors[:, :-3] == 1).all() and (factors[:, -1] == 1).all()
     assert 1 / 3 <= cubes.min() < 0.4 and 2.5 < cubes.max() <= 3
@@ -236,7 +236,7 @@ def test_hidden_masses_are_redrawn_unseen_for_the_cubes_of_restarted_worlds():
     # In the air, a cube's mass and inertia show in how a given wrench accelerates it.
     for each in (env, plain):
         cube_columns(each.physics.qpos, 1)[:, 0] = torch.tensor([0, 0.25, 0.2, 1, 0, 0, 0])
-        each.physics._batch.bind("qfrc_applied")[:, [12, 17]] = 0.01, 1e-5
+        each.physics.fields["qfrc_applied"][:, [12, 17]] = torch.tensor([0.01, 1e-5]).double()
         wait(each)
     assert torch.allclose(
         plain.physics.qvel[:, [12, 17]] / env.physics.qvel[:, [12, 17]], factors[:, [-3]].double()

@@ -57,6 +57,16 @@ def make_env(
     return GymnasiumAdapter(WorkerWorlds(recipe, num_envs, workers), device)
 
 
+def make_scene(
+    mjcf: str, task: str, num_envs: int, device: torch.device | str, kwargs: Mapping[str, Any]
+) -> BatchedEnv:
+    """A user's scene, a task named `module:Name` in its own scene, or that task in this scene."""
+    from cig_envs.mjcf.lookup import find_task  # Other environments need not wait for MuJoCo.
+
+    task_class = find_task(task) if task else cig_envs.MjcfTask
+    return cig_envs.MjcfEnv(mjcf, task_class, num_envs, device, **kwargs)
+
+
 def _adapt(worlds: Worlds, envs: Sequence[AnyEnv], device: torch.device | str) -> BatchedEnv:
     bases = [env.unwrapped for env in envs]
     cores = [base.core for base in bases if isinstance(base, shells.SingleEnv | shells.VectorEnv)]

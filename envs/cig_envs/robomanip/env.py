@@ -11,7 +11,7 @@ from torch.linalg import vector_norm
 
 from cig_envs.checks import level, switch
 from cig_envs.core import Core, Outcome
-from cig_envs.physics import Physics
+from cig_envs.physics import MujocoPhysics
 from cig_envs.randomisation import Randomisation
 from cig_envs.rendering import Renderer
 from cig_envs.robomanip import arms
@@ -80,14 +80,14 @@ class RoboManip(Core):
         self.close()
         self.layout = layout = generate_layout(rng, self.task, self._difficulty)
         model = build_model(layout)
-        self.physics = Physics(model, self.num_envs, SUBSTEPS)
+        self.physics = MujocoPhysics(model, self.num_envs, SUBSTEPS)
         self.readings = Readings(self.physics, layout, self.device)
         cubes = [model.body(f"cube{index}").id for index in range(len(layout.cubes))]
-        ranges = {"mass": HIDDEN_MASS_RANGE} if self.hidden_masses else {}
+        ranges = {"masses": HIDDEN_MASS_RANGE} if self.hidden_masses else {}
         self.randomisation = Randomisation(self.physics, ranges, self.generator, bodies=cubes)
         self._goal, self._television = self._tensor(layout.goal), self._tensor(layout.television)
         # Contacts are soft, so a cube at rest has sunk in a little. Let it, once, and start there.
-        settling = Physics(model, 1, substeps=100)
+        settling = MujocoPhysics(model, 1, substeps=100)
         home = torch.tensor([arms.HOME * 2])
         settling.qpos[:, : arms.NUM_JOINTS] = home
         settling.step(home)
@@ -104,7 +104,7 @@ class RoboManip(Core):
         torch.cos(self._start_z, out=self._start_w)
         self._start_z.sin_()
         self.randomisation.redraw(mask)
-        self.physics.reset(mask, self._starts)
+        self.physics.reset(mask, qpos=self._starts)
         self.readings.update()
 
     def _advance(self, action: Tensor) -> Outcome:
