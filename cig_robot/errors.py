@@ -21,8 +21,13 @@ class Stopped(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """A sentence that offers the nearest choice, if one is near."""
+    matches = difflib.get_close_matches(word, choices, n=1)
+    return f"Did you mean '{matches[0]}'?" if matches else None
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or all of them when none is near."""
     choices = list(choices)
-    nearest = difflib.get_close_matches(word, choices, n=1)
-    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+    return nearest(word, choices) or f"Choose from: {', '.join(choices)}."

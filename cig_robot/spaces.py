@@ -93,6 +93,8 @@ class Choices(_Array):
         )
         self.size = int(self.options.sum())
         _check_size(label, self.size)
+        self._last = self.options.cumsum(0) - 1
+        self._first = self._last + 1 - self.options
         self._owner = torch.repeat_interleave(self.options)
         self._value = torch.cat([torch.arange(n, device=device) for n in self.options.tolist()])
 
@@ -106,8 +108,9 @@ class Choices(_Array):
         return (indices[..., self._owner] == self._value).float()
 
     def decode(self, columns: Tensor) -> Tensor:
-        indices = columns.new_zeros((*columns.shape[:-1], self.count), dtype=torch.int64)
-        return self.shaped(indices.index_add_(-1, self._owner, columns.long() * self._value) + self.start)
+        # Differences of a running sum, since ONNX runtimes do not all add up a scatter's repeated indices.
+        totals = (columns.long() * self._value).cumsum(-1)
+        return self.shaped(totals[..., self._last] - totals[..., self._first] + self.start)
 
 
 class ObservationColumns:
@@ -150,12 +153,30 @@ class ObservationColumns:
 
     def decode(self, columns: Tensor) -> Any:
         """Tensors nested like the space, with a Tuple as a dict keyed by position."""
+        parts = zip(self._arrays.values(), columns.split(self._sizes, -1), strict=True)
+        return self._nest([array.decode(part) for array, part in parts])
+
+    def value_names(self) -> list[str]:
+        """A name for each number of the observation, in order. A category is one number here."""
+        return [
+            array.label + (str(list(index)) if index else "")
+            for array in self._arrays.values()
+            for index in np.ndindex(array.shape)
+        ]
+
+    def from_values(self, values: Tensor) -> Any:
+        """The observation whose numbers lie side by side in `values`, in the order of `value_names`."""
+        arrays = self._arrays.values()
+        parts = zip(arrays, values.split([array.count for array in arrays], -1), strict=True)
+        return self._nest([array.shaped(part) for array, part in parts])
+
+    def _nest(self, parts: list[Tensor]) -> Any:
         root: dict[Any, Any] = {}
-        for (path, array), part in zip(self._arrays.items(), columns.split(self._sizes, -1), strict=True):
+        for path, part in zip(self._arrays, parts, strict=True):
             node, (*parents, last) = root, ("obs", *path)
             for key in parents:
                 node = node.setdefault(key, {})
-            node[last] = array.decode(part)
+            node[last] = part
         return root["obs"]
 
 
@@ -185,6 +206,13 @@ class Levers(_Array):
 
 
 ActionColumns = Levers | Choices
+
+
+def action_array(action: Tensor, space: spaces.Space[Any]) -> np.ndarray:
+    """Decoded actions as a Gymnasium environment takes them."""
+    array = action.numpy(force=True).astype(space.dtype)
+    # A float32 bound can lie just outside a float64 one.
+    return array.clip(space.low, space.high) if isinstance(space, spaces.Box) else array
 
 
 def action_columns(space: SpaceLike, device: torch.device) -> ActionColumns:

@@ -12,7 +12,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The other pages' examples train for minutes.
 QUICK_PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("bonuses", "environments", "kernels", "robomanip", "training")),
+    *(
+        f"docs/{name}.md"
+        for name in ("after-training", "bonuses", "environments", "kernels", "robomanip", "training")
+    ),
 ]
 
 
@@ -41,3 +44,20 @@ def test_the_example_trains_and_films(tmp_path, monkeypatch):
     runpy.run_path(str(ROOT / "examples" / "train_robomanip.py"))
     (video,) = tmp_path.glob("runs/*/policy.mp4")
     assert video.stat().st_size > 10_000
+
+
+@pytest.mark.slow
+def test_the_exported_example_agrees_with_python(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["export_policy.py", "2000"])
+    runpy.run_path(str(ROOT / "examples" / "export_policy.py"))
+    pairs = re.findall(r"Python: (\S+) +ONNX: (\S+)", capsys.readouterr().out)
+    assert len(pairs) == 5
+    assert all(float(python) == pytest.approx(float(onnx), abs=2e-4) for python, onnx in pairs)
+
+
+@pytest.mark.slow
+def test_the_example_learns_from_what_it_explored(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["explore_then_learn.py", "2000"])
+    example = runpy.run_path(str(ROOT / "examples" / "explore_then_learn.py"))
+    settings = example["tuned"].settings
+    assert (settings.init_from, settings.explore_only) == (str(example["explored"].path), False)

@@ -1,6 +1,7 @@
 """The interface of every bonus, and the work that they share: input, statistics and reward units."""
 
 import functools
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -111,6 +112,13 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
                 "A bonus cannot be moved or cast. Make it with device=, and load_state_dict into it."
             )
         return super()._apply(fn, recurse)
+
+    @classmethod
+    def load(cls, run: str | os.PathLike[str], device: torch.device | str = "cpu") -> Self:
+        """The bonus that the run in this folder trained, with its settings and statistics."""
+        from cig_robot.bonuses.saved import load_bonus  # It imports every bonus, and so this module.
+
+        return load_bonus(cls, run, device)
 
     @property
     def needs_episodes(self) -> bool:

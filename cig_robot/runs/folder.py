@@ -1,6 +1,7 @@
-"""The files of a run. Each is replaced whole, and none is ever executed."""
+"""Writing a run folder. Each file is replaced whole."""
 
 import contextlib
+import io
 import itertools
 import json
 import os
@@ -11,19 +12,20 @@ from typing import IO, Any
 
 import filelock
 import safetensors.torch
+import tomli_w
 import torch
 from torch import Tensor
 
 from cig_robot.errors import InputError
-from cig_robot.settings import CONFIG_NAME, Settings, read_run_settings, to_toml
-
-FORMAT = 1
+from cig_robot.saved.interface import Interface
+from cig_robot.saved.run import FORMAT, PathLike, SavedRun
+from cig_robot.settings import Settings, to_toml
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once it is complete and on the disk."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = _partial(path)
     try:
         with partial.open("wb") as file:
             yield file
@@ -34,25 +36,35 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-class Run:
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+@contextlib.contextmanager
+def sole_writer(lock_path: Path) -> Iterator[None]:
+    """Make the lock's folder if need be, and refuse if another process holds the lock."""
+    folder = lock_path.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(lock_path).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another process is writing to {folder}. Wait for it, or stop it.") from None
+    with lock:
+        yield
+
+
+class Run(SavedRun):
     """A run folder."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
-        self.config_path = self.path / CONFIG_NAME
-        self.metrics_path = self.path / "metrics.jsonl"
-        self.checkpoint_path = self.path / "checkpoint.pt"
-        self.policy_path = self.path / "policy.safetensors"
-        self.summary_path = self.path / "summary.json"
+    def __init__(self, path: PathLike) -> None:
+        super().__init__(path)
         self._lock_path = self.path / ".lock"
-
-    def __repr__(self) -> str:
-        return f"Run({str(self.path)!r})"
 
     @classmethod
     def fresh(cls, settings: Settings) -> "Run":
         """A new folder under ./runs, named after the settings."""
-        stem = re.sub(r"[^\w.-]+", "-", f"{settings.env}_{settings.bonus}_seed{settings.seed}").strip("-")
+        name = f"{settings.env_name}_{settings.bonus}_seed{settings.seed}"
+        stem = re.sub(r"[^\w.-]+", "-", name).strip("-.")
         for attempt in itertools.count(1):
             path = Path("runs", stem if attempt == 1 else f"{stem}_{attempt}")
             with contextlib.suppress(FileExistsError):
@@ -60,69 +72,39 @@ class Run:
                 break
         return cls(path)
 
-    @property
-    def settings(self) -> Settings:
-        return read_run_settings(self.path)
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        return json.loads(self.summary_path.read_bytes())
-
-    @property
-    def metrics(self) -> list[dict[str, float]]:
-        """One entry for each update. A line that is still being written is left out."""
-        return [json.loads(line) for line in self.metrics_path.read_bytes().split(b"\n")[:-1]]
-
-    @property
-    def lost_checkpoint(self) -> bool:
-        """The checkpoint is written first, so it was there once if the policy is."""
-        return self.policy_path.exists() and not self.checkpoint_path.exists()
-
     def check_unused(self) -> None:
         if self.config_path.exists():
             raise InputError(f"{self.path} already holds a run. Use --resume, or choose another --out.")
-        if self.path.exists() and (not self.path.is_dir() or set(self.path.iterdir()) - {self._lock_path}):
+        # A run that was killed before it had written its settings leaves these.
+        litter = {self._lock_path, _partial(self.config_path)}
+        if self.path.exists() and (not self.path.is_dir() or set(self.path.iterdir()) - litter):
             raise InputError(f"{self.path} is not an empty folder. Choose another --out.")
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Make the folder if need be, and keep other processes from writing to it."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self._lock_path).acquire(blocking=False)
-        except filelock.Timeout:
-            raise InputError(f"Another process is writing to {self.path}. Wait for it, or stop it.") from None
-        with lock:
-            yield
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        return sole_writer(self._lock_path)
 
     def write_settings(self, settings: Settings) -> None:
-        with replacing(self.config_path) as file:
-            file.write(to_toml(settings).encode())
+        _write(self.config_path, to_toml(settings).encode())
 
-    def write(self, checkpoint: dict[str, Any], policy: dict[str, Tensor], summary: dict[str, Any]) -> None:
-        with replacing(self.checkpoint_path) as file:
-            torch.save({"format": FORMAT, **checkpoint}, file)
-        with replacing(self.policy_path) as file:
-            file.write(safetensors.torch.save(policy, metadata={"cig_robot_format": str(FORMAT)}))
-        with replacing(self.summary_path) as file:
-            file.write(json.dumps({"format": FORMAT, **summary}, indent=2).encode() + b"\n")
+    def write_interface(self, interface: Interface) -> None:
+        _write(self.interface_path, tomli_w.dumps({"format": FORMAT, **interface.to_table()}).encode())
 
-    def read_checkpoint(self) -> dict[str, Any]:
-        try:
-            checkpoint = torch.load(self.checkpoint_path, map_location="cpu", weights_only=True)
-        except Exception as error:  # Each kind of damage raises its own type.
-            raise InputError(
-                f"{self.checkpoint_path} is damaged ({type(error).__name__}). "
-                f"Restore it, or start again with --config {self.config_path}."
-            ) from None
-        if checkpoint["format"] > FORMAT:
-            raise InputError(f"{self.path} was written by a newer cig-robot. Upgrade to open it.")
-        return checkpoint
+    def write(
+        self,
+        checkpoint: dict[str, Any],
+        policy: dict[str, Tensor],
+        best_policy: dict[str, Tensor] | None,
+        summary: dict[str, Any],
+    ) -> None:
+        # Given the file itself, torch would hide a full disk behind an error of its own.
+        torch.save({"format": FORMAT, **checkpoint}, memory := io.BytesIO())
+        _write(self.checkpoint_path, memory.getbuffer())
+        for path, weights in ((self.policy_path, policy), (self.best_policy_path, best_policy)):
+            if weights is not None:
+                _write(path, safetensors.torch.save(weights, metadata={"cig_robot_format": str(FORMAT)}))
+        _write(self.summary_path, json.dumps({"format": FORMAT, **summary}, indent=2).encode() + b"\n")
 
-    def read_policy(self) -> dict[str, Tensor]:
-        if not self.policy_path.is_file():
-            raise InputError(f"{self.path} has no policy yet. Wait for its first checkpoint, or resume it.")
-        try:
-            return safetensors.torch.load(self.policy_path.read_bytes())
-        except safetensors.SafetensorError as error:
-            raise InputError(f"{self.policy_path} is damaged ({error}). --resume writes it again.") from None
+
+def _write(path: Path, content: bytes | memoryview) -> None:
+    with replacing(path) as file:
+        file.write(content)

@@ -1,57 +1,114 @@
 """Repeat updates until the run is done or is told to stop, logging and saving on the way."""
 
 import contextlib
+import errno
 import shlex
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from cig_robot import ops
-from cig_robot.errors import Stopped
+from cig_robot.errors import Stopped, TrainingError
 from cig_robot.runs.folder import Run
 from cig_robot.runs.logs import Logs
+from cig_robot.settings import to_toml
+from cig_robot.training.evaluation import PeriodicEvaluation
 from cig_robot.training.trainer import Trainer
 
 OnUpdate = Callable[[int, dict[str, float]], None]
 
 _SUMMARISED = ("episode_return", "episode_length", "success_rate", "coverage", "cells")
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def run_to_end(trainer: Trainer, run: Run, checkpoint: dict[str, Any] | None, on_update: OnUpdate) -> None:
-    settings = trainer.settings
-    seconds = checkpoint["seconds"] if checkpoint else 0.0
-    logs = Logs(run, trainer.steps, checkpoint["metrics_size"] if checkpoint else 0)
+class Loop:
+    def __init__(self, trainer: Trainer, evaluation: PeriodicEvaluation, run: Run) -> None:
+        self.trainer, self.evaluation, self.run = trainer, evaluation, run
+        self._seconds = 0.0
+        self._metrics_size = 0
+        self._saved_steps: int | None = None
 
-    def save() -> None:
-        state = {"trainer": trainer.state_dict(), "seconds": seconds, "metrics_size": logs.sync()}
-        run.write(state, trainer.policy.state_dict(), summarise(trainer, seconds))
+    def run_to_end(self, on_update: OnUpdate) -> None:
+        resume = shlex.join(["cig-robot", "train", "--resume", str(self.run.path)])
+        try:
+            with (
+                Logs(self.run, self.trainer.steps, self._metrics_size) as logs,
+                deferred_signals() as signals,
+            ):
+                try:
+                    self._train(logs, on_update, signals)
+                except TrainingError:
+                    # An earlier checkpoint is further from the trouble, so it stays if there is one.
+                    if self._saved_steps is None:
+                        self._save(logs)
+                    raise
+                self._save(logs)
+        except TrainingError as error:
+            raise TrainingError(
+                f"{error}\nThe checkpoint at step {self._saved_steps:,} is intact. Go on with: {resume}"
+            ) from error
+        except OSError as error:
+            if error.errno not in _DISK_FULL:
+                raise
+            raise TrainingError(
+                f"Cannot write to {self.run.path}: {error.strerror}.\nMake room, then go on with: {resume}"
+            ) from error
+        if signals:
+            raise Stopped(
+                f"Stopped and saved at step {self.trainer.steps:,}. Go on with: {resume}", signals[0]
+            )
 
-    with contextlib.closing(logs), deferred_signals() as signals:
-        saved_at = seconds
+    def _train(self, logs: Logs, on_update: OnUpdate, signals: Sequence[int]) -> None:
+        trainer, settings = self.trainer, self.trainer.settings
+        saved_at = time.monotonic()
         while trainer.steps < settings.steps and not signals:
-            if seconds - saved_at >= settings.checkpoint_seconds:
-                save()
-                saved_at = seconds
             started, steps_before = time.perf_counter(), trainer.steps
             figures = trainer.iterate()
+            paused = time.perf_counter()
+            evaluated = self.evaluation.after_update(
+                trainer.policy, trainer.steps, "episode_return" in figures
+            )
+            resumed = time.perf_counter()
             logs.write(
-                trainer.steps, figures, (trainer.steps - steps_before) / (time.perf_counter() - started)
+                trainer.steps, figures | evaluated, (trainer.steps - steps_before) / (paused - started)
             )
             on_update(trainer.steps, figures)
-            seconds += time.perf_counter() - started
-        save()
-    if signals:
-        resume = shlex.join(["cig-robot", "train", "--resume", str(run.path)])
-        raise Stopped(f"Stopped and saved at step {trainer.steps:,}. Go on with: {resume}", signals[0])
+            self._seconds += (paused - started) + (time.perf_counter() - resumed)
+            if time.monotonic() - saved_at >= settings.checkpoint_seconds:
+                self._save(logs)
+                saved_at = time.monotonic()
+
+    def _save(self, logs: Logs) -> None:
+        trainer, evaluation = self.trainer, self.evaluation
+        checkpoint = {
+            "settings": to_toml(trainer.settings),
+            "trainer": trainer.state_dict(),
+            # For those who load the bonus alone. It shares the trainer's tensors, so it takes no room.
+            "bonus": None if trainer.bonus is None else trainer.bonus.state_dict(),
+            "evaluation": evaluation.state_dict(),
+            "seconds": self._seconds,
+            "metrics_size": logs.sync(),
+        }
+        summary = summarise(trainer, self._seconds)
+        if evaluation.best_figures:
+            summary["best"] = evaluation.best_figures
+        self.run.write(checkpoint, trainer.policy.state_dict(), evaluation.best_policy, summary)
+        self._saved_steps = trainer.steps
+
+    def load_state_dict(self, checkpoint: dict[str, Any]) -> None:
+        self.trainer.load_state_dict(checkpoint["trainer"])
+        self.evaluation.load_state_dict(checkpoint["evaluation"])
+        self._seconds, self._metrics_size = checkpoint["seconds"], checkpoint["metrics_size"]
+        self._saved_steps = self.trainer.steps
 
 
 def summarise(trainer: Trainer, seconds: float) -> dict[str, Any]:
     settings, steps = trainer.settings, trainer.steps
     latest = {name: trainer.figures[name] for name in _SUMMARISED if name in trainer.figures}
     return {
-        "env": settings.env,
+        "env": settings.env_name,
         "bonus": settings.bonus,
         "seed": settings.seed,
         "steps": steps,

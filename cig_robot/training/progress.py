@@ -19,10 +19,15 @@ def headline(figures: Mapping[str, Any]) -> str:
 
 
 def findings(summary: Mapping[str, Any]) -> str:
+    best = summary.get("best")
     return (
         f"{summary['env']} with {summary['bonus']}: {headline(summary) or 'no episode has ended'}.\n"
         f"{summary['steps']:,} steps at {summary['steps_per_second']:,.0f} a second, "
         f"on the {summary['kernel']} kernel."
+    ) + (
+        f"\nBest in evaluation, at step {best['steps']:,}: {headline(best)}. Use it with --best."
+        if best
+        else ""
     )
 
 

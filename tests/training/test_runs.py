@@ -1,8 +1,4 @@
-"""Whole runs through the Python interface: the folder, repeatability, resuming and evaluation."""
-
-import os
-import signal
-import typing
+"""Whole runs through the Python interface: the folder, repeatability and evaluation."""
 
 import gymnasium as gym
 import imageio.v2 as imageio
@@ -11,31 +7,8 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import cig_robot
-from cig_robot.errors import InputError, Stopped
-from cig_robot.settings import BonusName
-from cig_robot.training.trainer import Trainer
-
-METHODS = typing.get_args(BonusName)
-
-
-@pytest.fixture
-def train(tiny, tmp_path):
-    def run(name="run", **changes):
-        settings = cig_robot.Settings().changed(tiny)
-        return cig_robot.train(settings=settings, out=tmp_path / name, progress=False, **changes)
-
-    return run
-
-
-def contents(run):
-    return {path.name: path.read_bytes() for path in run.path.iterdir()}
-
-
-def assert_same_run(first, second):
-    assert first.metrics == second.metrics
-    assert first.policy_path.read_bytes() == second.policy_path.read_bytes()
-    states = [run.read_checkpoint()["trainer"]["modules"] for run in (first, second)]
-    torch.testing.assert_close(*states, rtol=0, atol=0)
+from cig_robot.errors import InputError
+from cig_robot.saved.run import SavedRun
 
 
 def test_a_run_folder_holds_its_results(train):
@@ -49,95 +22,13 @@ def test_a_run_folder_holds_its_results(train):
     assert [event.step for event in EventAccumulator(str(run.path)).Reload().Scalars("coverage")] == [32, 64]
 
 
-def test_the_seed_decides_the_run_and_leaves_the_callers_stream_alone(train):
+def test_the_seed_decides_the_run_and_leaves_the_callers_stream_alone(train, assert_same_run):
     stream = torch.get_rng_state()
     first = train("first", seed=1)
     assert torch.equal(torch.get_rng_state(), stream)
     torch.manual_seed(5)
     assert_same_run(first, train("second", seed=1))
     assert first.metrics != train("third", seed=2).metrics
-
-
-@pytest.mark.parametrize(
-    "changes",
-    [
-        *({"bonus": bonus} for bonus in METHODS),
-        {"env": "RoboManip-v2", "env_kwargs": {"television": True}},
-        {"noise": "television"},
-        {"half_life": 50},
-    ],
-    ids=str,
-)
-def test_two_updates_and_two_more_equal_four(train, changes):
-    halves = cig_robot.train(resume=train("halves", **changes).path, steps=128, progress=False)
-    assert len(halves.metrics) == 4
-    assert_same_run(halves, train("whole", steps=128, **changes))
-
-
-def on_third_update(monkeypatch, act):
-    iterate = Trainer.iterate
-
-    def interrupted(trainer):
-        if trainer.steps == 64:
-            act()
-        return iterate(trainer)
-
-    monkeypatch.setattr(Trainer, "iterate", interrupted)
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_the_run_before_it_stops(train, tmp_path, monkeypatch, number):
-    whole = train("whole", steps=160)
-    on_third_update(monkeypatch, lambda: os.kill(os.getpid(), number))
-    with pytest.raises(Stopped, match="step 96"):
-        train("stopped", steps=160)
-    assert_same_run(cig_robot.train(resume=tmp_path / "stopped", progress=False), whole)
-
-
-def test_lines_logged_after_the_last_checkpoint_are_not_repeated(train):
-    run = train()
-    with run.metrics_path.open("a") as lines:
-        lines.write('{"steps": 96}\n{"ste')
-    cig_robot.train(resume=run.path, steps=128, progress=False)
-    assert [line["steps"] for line in run.metrics] == [32, 64, 96, 128]
-
-
-def test_a_crash_before_any_checkpoint_resumes_from_the_start(train, tmp_path, monkeypatch):
-    whole = train("whole", steps=128)
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        on_third_update(patch, lambda: 1 / 0)
-        train("crashed", steps=128)
-    assert_same_run(cig_robot.train(resume=tmp_path / "crashed", progress=False), whole)
-
-
-def test_an_existing_run_is_never_overwritten(train):
-    run = train()
-    before = contents(run)
-    with pytest.raises(InputError, match="already holds a run"):
-        train()
-    with pytest.raises(InputError, match="different bonus"):
-        cig_robot.train(resume=run.path, bonus="rnd")
-    with run.locked(), pytest.raises(InputError, match="Another process"):
-        cig_robot.train(resume=run.path, steps=128)
-    assert contents(run) == before
-
-
-def test_a_run_without_its_checkpoint_is_not_started_over(train):
-    run = train()
-    run.checkpoint_path.unlink()
-    with pytest.raises(InputError, match="no checkpoint"):
-        cig_robot.train(resume=run.path, steps=128)
-
-
-def test_a_lower_total_is_refused(train):
-    with pytest.raises(InputError, match="at step 64"):
-        cig_robot.train(resume=train().path, steps=10)
-
-
-def test_resuming_an_outside_environment_does_not_join_two_episodes(tmp_path):
-    limit = {"max_episode_steps": 50}
-    cig_robot.train("Pendulum-v1", env_kwargs=limit, num_envs=1, steps=32, out=tmp_path, progress=False)
-    assert cig_robot.train(resume=tmp_path, steps=96, progress=False).summary["episode_length"] == 50
 
 
 def test_episodes_cut_to_stagger_the_worlds_are_not_reported(train):
@@ -153,13 +44,6 @@ def test_settings_of_another_bonus_get_a_warning(train, caplog):
 def test_an_environment_in_place_of_its_function_is_named():
     with pytest.raises(InputError, match="not a TimeLimit"):
         cig_robot.train(gym.make("Pendulum-v1"))
-
-
-def test_a_cut_off_checkpoint_is_named(train):
-    run = train()
-    run.checkpoint_path.write_bytes(run.checkpoint_path.read_bytes()[:5000])
-    with pytest.raises(InputError, match=r"checkpoint\.pt is damaged"):
-        cig_robot.train(resume=run.path)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +78,7 @@ def test_evaluation_repeats_itself_and_uses_the_saved_normaliser(tmp_path, monke
     first = evaluated()
     assert evaluated() == first
     forgotten = run.read_policy() | {"normaliser.centre": torch.zeros(3), "normaliser.gain": torch.ones(3)}
-    monkeypatch.setattr(cig_robot.Run, "read_policy", lambda _: forgotten)
+    monkeypatch.setattr(SavedRun, "read_policy", lambda *_: forgotten)
     assert evaluated() != first
 
 
@@ -215,3 +99,15 @@ def test_a_video_shows_the_steps(train, tmp_path):
     frames = imageio.mimread(tmp_path / "new" / name)
     assert len(frames) == 12
     assert (frames[0][..., :3] != frames[-1][..., :3]).any()
+
+
+def test_a_video_that_cannot_be_drawn_is_explained_and_leaves_no_folder(tmp_path):
+    def make():
+        env = gym.make("CartPole-v1")
+        env.render = lambda: None
+        return env
+
+    run = cig_robot.train(make, bonus="none", steps=8, num_envs=1, out=tmp_path / "run", progress=False)
+    with pytest.raises(InputError, match=r"No video: .*render_mode"):
+        cig_robot.evaluate(run, env=make, video=tmp_path / "new" / "film.mp4")
+    assert not (tmp_path / "new").exists()

@@ -1,0 +1,1 @@
+"""Reading a run folder, with neither its environment nor a trainer."""
