@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
 from torch import Tensor
 
 from cig_envs.contract import BatchedEnv, Observation, Step
 from cig_envs.core import Core
 from cig_envs.coverage import Coverage
 from cig_envs.nested import to_tensors
-from cig_robot.training.envs.worlds import Worlds
+from cig_robot.spaces import action_array
+from cig_robot.training.envs.worlds import FLAGS, Worlds
 
 
 class GymnasiumAdapter(BatchedEnv):
@@ -24,7 +24,7 @@ class GymnasiumAdapter(BatchedEnv):
         self.worlds = worlds
         self.num_envs = worlds.num_envs
         self.device = torch.device(device)
-        self.observation_space, self.action_space, render_fps = worlds.description
+        self.observation_space, self.action_space, render_fps, self.control_period = worlds.description
         self.render_fps = render_fps or self.render_fps
         self._seed: int | None = None
         self._stream = 0
@@ -51,11 +51,7 @@ class GymnasiumAdapter(BatchedEnv):
     def step(self, action: Tensor) -> Step:
         if self._seed is None:
             raise RuntimeError("call reset() before step()")
-        space = self.action_space
-        actions = action.numpy(force=True).astype(space.dtype)
-        if isinstance(space, Box):  # A float32 bound can lie just outside a float64 one.
-            actions = actions.clip(space.low, space.high)
-        step = self.worlds.step(actions)
+        step = self.worlds.step(action_array(action, self.action_space))
         self._steps += 1
         # Some environments report a flag only when an episode ends; once seen, it stays.
         self._flags += sorted(step.info.keys() - self._flags)
@@ -87,6 +83,9 @@ class SharedLayoutAdapter(GymnasiumAdapter):
     def __init__(self, worlds: Worlds, device: torch.device | str, cores: Sequence[Core]) -> None:
         super().__init__(worlds, device)
         self._cores = cores
+        self.control_period = self.control_period or cores[0].control_period
+        # Only our own environments are known to mean by this what the contract does.
+        worlds.info_keys = {**FLAGS, "penalty": ("penalty", np.float32)}
 
     def _seed_worlds(self, first: int, layout_seed: int) -> Observation:
         # This seeds the wrappers, but also gives each core a layout of its own.

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -19,6 +20,7 @@ from gymnasium.envs.registration import (
 from gymnasium.vector import VectorEnv
 
 from cig_robot.training.envs import packages
+from cig_robot.training.envs.memory import MemoryWatch
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv
 
@@ -49,7 +51,12 @@ class Recipe:
             raise ValueError(self._rejection(error, spec, kwargs)) from error
         if not isinstance(env, gym.Env | VectorEnv):
             raise ValueError(f"{self._name} returned a {type(env).__name__}, not a Gymnasium environment")
+        self._memory.note_world()
         return env
+
+    @cached_property
+    def _memory(self) -> MemoryWatch:
+        return MemoryWatch(self.num_envs)
 
     @property
     def _name(self) -> str:

@@ -10,8 +10,8 @@ from cig_envs.contract import Observation
 from cig_envs.nested import set_rows, stack
 from cig_robot.training.envs.packages import physics_warnings
 from cig_robot.training.envs.worlds import (
-    FLAGS,
     ArrayStep,
+    InfoKeys,
     Worlds,
     clear_non_finite,
     copy_arrays,
@@ -28,7 +28,9 @@ class SerialWorlds(Worlds):
             raise ValueError("the function returned the same environment twice; make a new one at each call")
         self.envs = envs
         self.num_envs = len(envs)
-        self.description = describe(envs[0].observation_space, envs[0].action_space, envs[0].metadata)
+        first = envs[0]
+        dt = first.get_wrapper_attr("dt") if first.has_wrapper_attr("dt") else None
+        self.description = describe(first.observation_space, first.action_space, first.metadata, dt)
         self._space = self.description.observation_space
         self._warnings = {
             world: counts for world, env in enumerate(envs) if (counts := physics_warnings(env)) is not None
@@ -66,7 +68,7 @@ class SerialWorlds(Worlds):
             _column(terminated, bool),
             _column(truncated, bool),
             np.ones(self.num_envs, dtype=bool),
-            _flags(infos),
+            _read(infos, self.info_keys),
         )
         fault = clear_non_finite((step.final_obs, step.reward), self.num_envs) | self._began_broken
         for world, counts in self._warnings.items():
@@ -86,12 +88,10 @@ def _column(values: Sequence[Any], dtype: type) -> np.ndarray:
     return np.array(values, dtype=dtype).reshape(len(values))
 
 
-def _flags(infos: Sequence[dict[str, Any]]) -> dict[str, np.ndarray]:
-    if not any(infos):
-        return {}
-    reported = set().union(*infos)
-    flags: dict[str, np.ndarray] = {}
-    for name, keys in FLAGS.items():
-        for key in reported.intersection(keys):
-            flags[name] = flags.get(name, False) | _column([info.get(key, False) for info in infos], bool)
-    return flags
+def _read(infos: Sequence[dict[str, Any]], keys: InfoKeys) -> dict[str, np.ndarray]:
+    found: dict[str, np.ndarray] = {}
+    for key in set().union(*infos).intersection(keys):
+        name, dtype = keys[key]
+        # Adding flags joins them.
+        found[name] = found.get(name, False) + _column([info.get(key, False) for info in infos], dtype)
+    return found

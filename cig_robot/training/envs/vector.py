@@ -8,8 +8,8 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from cig_envs.contract import Observation
 from cig_envs.nested import autoreset_mode, copy_batch, map_leaves, protect_final_obs, set_rows, stack
 from cig_robot.training.envs.worlds import (
-    FLAGS,
     ArrayStep,
+    InfoKeys,
     Worlds,
     clear_non_finite,
     copy_arrays,
@@ -22,7 +22,9 @@ class VectorWorlds(Worlds):
     def __init__(self, env: VectorEnv) -> None:
         self.env = env
         self.num_envs = env.num_envs
-        self.description = describe(env.single_observation_space, env.single_action_space, env.metadata)
+        self.description = describe(
+            env.single_observation_space, env.single_action_space, env.metadata, _dt(env)
+        )
         self._space = self.description.observation_space
         self._mode = autoreset_mode(env)
         # Other vector environments may ignore `reset_mask` and restart every world.
@@ -75,13 +77,13 @@ class VectorWorlds(Worlds):
         self, info: dict[str, Any], ended: np.ndarray
     ) -> tuple[Observation, dict[str, np.ndarray]]:
         """Where the actions led, and the flags there, from before any restart within the step."""
-        final_obs, flags = copy_arrays(self._obs), _flags(info)
+        final_obs, flags = copy_arrays(self._obs), _read(info, self.info_keys)
         if self._mode == AutoresetMode.SAME_STEP and ended.any():
             if "final_obs" not in info:
                 raise ValueError("a vector environment with same-step autoreset must give info['final_obs']")
             set_rows(final_obs, ended, stack(self._space, [info["final_obs"][i] for i in ended.nonzero()[0]]))
             if "final_info" in info:
-                final = _flags(info["final_info"])
+                final = _read(info["final_info"], self.info_keys)
                 flags = {
                     name: np.where(ended, final.get(name, False), flags.get(name, False))
                     for name in flags | final
@@ -96,10 +98,16 @@ class VectorWorlds(Worlds):
         self.env.close()
 
 
-def _flags(info: dict[str, Any]) -> dict[str, np.ndarray]:
+def _dt(env: VectorEnv) -> object:
+    base = env.unwrapped
+    if isinstance(base, SyncVectorEnv | AsyncVectorEnv):
+        return base.get_attr("dt")[0] if all(base.call("has_wrapper_attr", "dt")) else None
+    return getattr(base, "dt", None)
+
+
+def _read(info: dict[str, Any], keys: InfoKeys) -> dict[str, np.ndarray]:
     return {
-        name: np.array(info[key], dtype=bool).reshape(-1) & info.get(f"_{key}", True)
-        for name, keys in FLAGS.items()
-        for key in keys
+        name: np.array(info[key], dtype=dtype).reshape(-1) * info.get(f"_{key}", True)
+        for key, (name, dtype) in keys.items()
         if key in info
     }

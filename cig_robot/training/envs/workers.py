@@ -18,6 +18,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from cig_envs.contract import Observation
 from cig_envs.nested import map_leaves
+from cig_robot.errors import InputError, TrainingError
 from cig_robot.training.envs.serial import SerialWorlds
 from cig_robot.training.envs.worlds import ArrayStep, Worlds
 
@@ -89,12 +90,12 @@ class WorkerWorlds(Worlds):
             result, failure = pipe.recv()
         except (EOFError, ConnectionError):
             process.join(_SECONDS_TO_CLOSE)
-            raise RuntimeError(
-                f"environment worker {worker} died with exit code {process.exitcode}.\n"
-                "Check that memory has not run out, or run with no workers to see the cause."
+            raise TrainingError(
+                f"Environment worker {worker} died with exit code {process.exitcode}. "
+                "Check that memory has not run out, or run with --workers 0 to see the cause."
             ) from None
         if failure is not None:
-            raise RuntimeError(f"environment worker {worker} failed:\n{failure}")
+            raise failure
         return result
 
 
@@ -135,5 +136,10 @@ def _serve(make_share: Callable[[], Worlds], pipe: Connection, parent_pipes: Seq
                         worlds.description if method == "describe" else getattr(worlds, method)(*arguments)
                     )
                     pipe.send((result, None))
+        except InputError as error:
+            pipe.send((None, error))
         except Exception:
-            pipe.send((None, traceback.format_exc()))
+            # The fault is in the user's environment, and this traceback is all that can find it.
+            pipe.send(
+                (None, TrainingError(f"An environment worker failed:\n{traceback.format_exc().rstrip()}"))
+            )

@@ -1,6 +1,8 @@
 """What the adapter needs from a group of outside worlds, in NumPy, and how their faults are handled."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -10,14 +12,19 @@ from cig_envs.contract import Observation
 from cig_envs.nested import leaves, map_leaves
 from cig_robot.training.envs.spaces import batchable_action_space, batchable_observation_space
 
-# The contract's name for each flag, and the names that environments give it.
-FLAGS = {"success": ("is_success", "success"), "noise_time": ("noise_time",)}
+# For each key of `info` that is read: the contract's name for it, and its type.
+InfoKeys = Mapping[str, tuple[str, type]]
+FLAGS: InfoKeys = {
+    "is_success": ("success", bool),
+    "success": ("success", bool),
+    "noise_time": ("noise_time", bool),
+}
 
 _LARGEST = float(np.finfo(np.float32).max)
 
 
 class ArrayStep(NamedTuple):
-    """The contract's `Step` in arrays. `info` holds only the flags reported at this step."""
+    """The contract's `Step` in arrays. `info` holds only what was reported at this step."""
 
     obs: Observation
     final_obs: Observation
@@ -32,6 +39,7 @@ class Description(NamedTuple):
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
     render_fps: float | None
+    control_period: float | None
 
 
 class Worlds(ABC):
@@ -39,6 +47,7 @@ class Worlds(ABC):
 
     num_envs: int
     description: Description
+    info_keys = FLAGS
 
     @abstractmethod
     def reset(self, mask: np.ndarray, seed: int | None = None) -> Observation:
@@ -54,9 +63,14 @@ class Worlds(ABC):
     def close(self) -> None: ...
 
 
-def describe(observation: gym.Space[Any], action: gym.Space[Any], metadata: dict[str, Any]) -> Description:
+def describe(
+    observation: gym.Space[Any], action: gym.Space[Any], metadata: dict[str, Any], dt: object
+) -> Description:
     return Description(
-        batchable_observation_space(observation), batchable_action_space(action), metadata.get("render_fps")
+        batchable_observation_space(observation),
+        batchable_action_space(action),
+        metadata.get("render_fps"),
+        float(dt) if isinstance(dt, Real) else None,
     )
 
 
@@ -81,7 +95,7 @@ def void_faults(step: ArrayStep, fault: np.ndarray) -> ArrayStep:
         terminated=step.terminated & ~fault,
         truncated=step.truncated | fault,
         valid=step.valid & ~fault,
-        info={name: flag & ~fault for name, flag in step.info.items()},
+        info={name: np.where(fault, False, value) for name, value in step.info.items()},
     )
 
 

@@ -1,4 +1,5 @@
 from itertools import pairwise
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -7,6 +8,8 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
 
+from cig_envs.light.maze import MazeWorld
+from cig_robot.errors import InputError
 from cig_robot.training.envs import make_env
 
 
@@ -226,3 +229,50 @@ def test_workers_change_nothing():
         return steps
 
     torch.testing.assert_close(run(2), run(0), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("source", "workers", "period"),
+    [
+        ("Pendulum-v1", 0, 0.05),
+        ("Pendulum-v1", 1, 0.05),
+        (lambda: gym.make_vec("Pendulum-v1", 2, "async"), 0, 0.05),
+        (lambda: gym.make_vec("FrozenLake-v1", 2, "async"), 0, None),
+        ("FrozenLake-v1", 0, None),
+    ],
+)
+def test_the_control_period_is_the_environments_dt(source, workers, period):
+    env = make_env(source, 2, "cpu", {}, workers=workers)
+    env.close()
+    assert env.control_period == period
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: gym.make("MazeWorld-v3"), lambda: VectorWrapper(gym.make_vec("MazeWorld-v3", 1))]
+)
+def test_our_environments_keep_their_penalty_under_wrappers(make, monkeypatch):
+    advance, info = MazeWorld._advance, {"penalty": torch.tensor([-0.25])}
+    monkeypatch.setattr(MazeWorld, "_advance", lambda *args: advance(*args)._replace(info=info))
+    _, step = rollout(make_env(make, 1, "cpu", {}), [[0]])[0]
+    torch.testing.assert_close(step.info, info)
+
+
+def test_an_outside_environments_penalty_is_not_taken_for_ours(counters):
+    assert rollout(counters(flag="penalty"), [[0, 0]] * 2)[1][1].info == {}
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_worlds_that_cannot_all_fit_are_refused_early(monkeypatch, workers):
+    made = []
+    usage = SimpleNamespace(memory_info=lambda: SimpleNamespace(rss=len(made) * 2**27))
+    monkeypatch.setattr("psutil.Process", lambda: usage)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2**33))
+
+    def make():
+        made.append(Counter())
+        return made[-1]
+
+    make_env(make, 60, "cpu", {}, workers=workers).close()
+    with pytest.raises(InputError, match="80 worlds need about 10 GiB of memory, and there are 8"):
+        make_env(make, 80, "cpu", {}, workers=workers)
+    assert len(made) < 70

@@ -7,6 +7,7 @@ import gymnasium as gym
 import pytest
 import torch
 
+from cig_robot.errors import TrainingError
 from cig_robot.training.envs import make_env
 
 ACTION = torch.zeros(4, dtype=torch.int64)
@@ -21,7 +22,7 @@ def cart_poles(wrap=lambda env: env):
 def test_a_dead_worker_is_an_error_and_the_others_stop():
     env, processes = cart_poles()
     processes[0].kill()
-    with pytest.raises(RuntimeError, match="worker 0 died with exit code -9"):
+    with pytest.raises(TrainingError, match="worker 0 died with exit code -9"):
         env.step(ACTION)
     assert not any(process.is_alive() for process in processes)
     env.close()
@@ -29,7 +30,7 @@ def test_a_dead_worker_is_an_error_and_the_others_stop():
 
 def test_an_error_in_a_worker_reaches_the_parent():
     env, processes = cart_poles(lambda env: gym.wrappers.TransformReward(env, lambda reward: reward / 0))
-    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+    with pytest.raises(TrainingError, match="ZeroDivisionError"):
         env.step(ACTION)
     assert not any(process.is_alive() for process in processes)
 
