@@ -1,6 +1,7 @@
 """The cig-robot command. Each subcommand imports what it needs late, so that help is instant."""
 
 import argparse
+import io
 import json
 import logging
 import shlex
@@ -16,6 +17,7 @@ import tyro
 import cig_robot
 from cig_robot.errors import InputError, Stopped, TrainingError
 from cig_robot.settings import Settings, read_run_settings, read_settings
+from cig_robot.settings.files import starting_settings
 from cig_robot.settings.flags import parse_flags
 
 
@@ -43,6 +45,20 @@ class Eval:
     """An .mp4 file to film some of the episodes into."""
     deterministic: bool = False
     """Take the most likely actions instead of sampling them."""
+    best: bool = False
+    """Play the policy that did best in evaluations during training, instead of the last."""
+
+
+@dataclass(frozen=True)
+class Export:
+    """Write a run's policy as ONNX, with its normaliser and action scaling inside."""
+
+    run: tyro.conf.Positional[Path]
+    """The run folder."""
+    out: Path | None = None
+    """The .onnx file to write. By default, one in the run's folder."""
+    best: bool = False
+    """Export the policy that did best in evaluations during training, instead of the last."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +81,8 @@ class Study:
     """The study's folder. By default, studies/NAME."""
     jobs: int = 0
     """Runs at a time. 0 uses every core."""
+    shard: str = "1/1"
+    """I/N trains the I-th of N parts of the study. The parts may run at once, into one folder."""
     report_only: bool = False
     """Write the report from the runs recorded so far, and train nothing."""
 
@@ -76,14 +94,20 @@ class Info:
 
 def _train(arguments: Sequence[str]) -> None:
     # The file that flags override must be read before they are.
-    early = argparse.ArgumentParser("cig-robot train", add_help=False, allow_abbrev=False)
+    early = argparse.ArgumentParser(
+        "cig-robot train", usage="%(prog)s [FLAGS]", add_help=False, allow_abbrev=False
+    )
     sources = early.add_mutually_exclusive_group()
     sources.add_argument("--config", type=Path)
     sources.add_argument("--resume", type=Path)
+    early.add_argument("--init-from", "--init_from")
     source, _ = early.parse_known_args(arguments)
-    base = Settings()
-    if source.config or source.resume:
-        base = read_settings(source.config) if source.config else read_run_settings(source.resume)
+    if source.resume:
+        base = read_run_settings(source.resume.expanduser())
+    elif source.config:
+        base = read_settings(source.config.expanduser(), source.init_from)
+    else:
+        base = starting_settings(source.init_from)
     command = parse_flags(Train, arguments, "cig-robot train", default=Train(base))
     # Through `changed`, keyword flags add to the file's tables instead of replacing them.
     settings = base.changed(vars(command.settings))
@@ -101,6 +125,11 @@ def _eval(arguments: Sequence[str]) -> None:
     print(json.dumps(cig_robot.evaluate(**vars(command)), indent=2))
 
 
+def _export(arguments: Sequence[str]) -> None:
+    command = parse_flags(Export, arguments, "cig-robot export")
+    print(cig_robot.export_policy(**vars(command)))
+
+
 def _plot(arguments: Sequence[str]) -> None:
     command = parse_flags(Plot, arguments, "cig-robot plot")
     from cig_robot.study import plot_runs
@@ -115,7 +144,7 @@ def _study(arguments: Sequence[str]) -> None:
     if command.report_only:
         print(report_study(command.definition, command.out))
     else:
-        print(run_study(command.definition, command.out, jobs=command.jobs))
+        print(run_study(command.definition, command.out, jobs=command.jobs, shard=command.shard))
 
 
 def _info(arguments: Sequence[str]) -> None:
@@ -129,6 +158,7 @@ def _info(arguments: Sequence[str]) -> None:
 _COMMANDS: dict[str, tuple[type, Callable[[Sequence[str]], None]]] = {
     "train": (Train, _train),
     "eval": (Eval, _eval),
+    "export": (Export, _export),
     "plot": (Plot, _plot),
     "study": (Study, _study),
     "info": (Info, _info),
@@ -137,6 +167,10 @@ _COMMANDS: dict[str, tuple[type, Callable[[Sequence[str]], None]]] = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # A pipe's encoding may lack a letter of a path or of the help.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser("cig-robot", description=cig_robot.__doc__)
     choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (kind, _) in _COMMANDS.items():

@@ -1,9 +1,11 @@
+import io
 import json
 import subprocess
 import sys
 
 import pytest
 import tomli_w
+import torch
 
 from cig_robot import Run, ops
 from cig_robot.cli import main
@@ -65,14 +67,66 @@ def test_resume_then_eval(capsys, caplog):
         ("train --config tiny.toml --out .", "not an empty folder"),
         ("train --config tiny.toml --noise-kwargs std=1", "--noise"),
         ("train --config tiny.toml --num-envs 1e6 --ppo.rollout-steps 60000", "memory"),
+        ("train --bonsu rnd", "Unknown flag --bonsu. Did you mean '--bonus'"),
+        ("train --ppo.epoch=2", "Did you mean '--ppo.epochs'"),
+        ("train --bonus rdn", "'rdn' .*--bonus.*'rnd'"),
+        ("train --steps 1,000", "--steps: '1,000' is not a whole number"),
+        ("train --steps", "Missing value .*--steps"),
+        ("train --ppo.epochs 0", "'epochs' must be from 1"),
+        ("train --explore-only true", "No flag takes 'true'"),
+        ("train --env-kwargs task", "NAME=VALUE"),
+        ("train --init-from missing", "not a run folder"),
+        ("train --config tiny.toml --mjcf tiny.toml", "--mjcf"),
+        ("train --mjcf tiny.toml", r"tiny\.toml"),
+        ("study coverage --shard 3/2", "I/N"),
+        ("export missing", "not a run folder"),
+        ("export missing --out policy.pt", ".onnx"),
+        ("eval", "The run folder"),
         ("eval missing", "not a run folder"),
         ("eval missing --video film.txt", ".mp4"),
     ],
 )
-def test_bad_input_is_named_and_leaves_no_folder(line, message, tmp_path):
-    with pytest.raises(SystemExit, match=message):
+def test_bad_input_is_named_and_leaves_no_folder(line, message, tmp_path, capsys):
+    with pytest.raises(SystemExit, match=message) as stop:
         command(line)
+    assert len((capsys.readouterr().err + stop.value.code).splitlines()) <= 2
     assert [path.name for path in tmp_path.iterdir()] == ["tiny.toml"]
+
+
+def test_a_failed_allocation_is_explained(tmp_path, monkeypatch):
+    monkeypatch.setattr("cig_robot.training.api.Trainer", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(SystemExit, match="does not fit in memory"):
+        command("train --config tiny.toml")
+    assert not (tmp_path / "runs").exists()
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(SystemExit, match=r"pip install 'cig-robot\[export\]'"):
+        command("export somewhere")
+
+
+def test_a_path_with_spaces_and_accents_survives_an_output_that_is_ascii(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    main(["train", "--config", "tiny.toml", "--bonus", "none", "--out", "un été"])
+    assert rb"eval 'un \xe9t\xe9'" in sys.stdout.buffer.getvalue()
+
+
+def test_the_run_to_start_from_gives_the_defaults(tmp_path, capsys):
+    command("train --config tiny.toml --bonus none --explore-only --seed 100 --out explored")
+    (tmp_path / "more.toml").write_text('init_from = "explored"\nnum_envs = 2\n')
+    command("train --init-from explored --steps 32 --num-envs 2 --out flags")
+    command("train --config more.toml --steps 32 --out file")
+    changes = {"init_from": "explored", "explore_only": False, "steps": 32, "num_envs": 2, "device": "auto"}
+    assert Run("flags").settings == Run("file").settings == Run("explored").settings.changed(changes)
+
+
+def test_the_best_policy_is_reported_and_played(capsys):
+    command("train --config tiny.toml --bonus none --eval-every 2 --eval-episodes 1 --out here")
+    assert "Best in evaluation, at step 64" in capsys.readouterr().out
+    Run("here").policy_path.write_bytes(b"")
+    command("eval here --best --episodes 1")
+    assert json.loads(capsys.readouterr().out)["episodes"] == 1
 
 
 def test_info_names_the_kernel(capsys):

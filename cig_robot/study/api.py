@@ -7,42 +7,45 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cig_robot.errors import InputError, Stopped, TrainingError, suggestion
-from cig_robot.runs.folder import Run
+from cig_robot.runs.folder import sole_writer
 from cig_robot.study.definition import Study, Trial, naming, read_study
 from cig_robot.study.pool import Failure, Pool, usable_cores
 from cig_robot.study.progress import study_progress
-from cig_robot.study.records import RECORDS_NAME, append_record, read_records
+from cig_robot.study.records import RECORDS_NAME, read_records
 from cig_robot.study.report import write_report
-from cig_robot.study.trials import finish_trial, run_of, try_environment
+from cig_robot.study.shards import Shard
+from cig_robot.study.trials import record_trial, try_environment
 from cig_robot.training.loop import deferred_signals
 
 log = logging.getLogger(__name__)
 
 
-def run_study(definition: str | Path, out: Path | None = None, *, jobs: int = 0) -> Path:
+def run_study(definition: str | Path, out: Path | None = None, *, jobs: int = 0, shard: str = "1/1") -> Path:
     """Train the runs that `out` has no record of, `jobs` at a time, and return the report's path.
 
     `definition` is a TOML file, or the name of one that comes with cig-robot. `out` is studies/NAME by
-    default, and `jobs=0` uses every core. A script must call this under `if __name__ == "__main__":`.
+    default, and `jobs=0` uses every core. `shard="I/N"` trains one of N parts, which may run at once.
+    A script must call this under `if __name__ == "__main__":`.
     """
     if jobs < 0:
         raise InputError(f"'jobs' must be at least 0, not {jobs}.")
+    part = Shard.parse(shard)
     study = read_study(definition)
     out = _folder(study, out)
+    trials = part.of(study.trials)
     failures: list[tuple[Trial, Failure]] = []
     with (
         deferred_signals() as signals,
         contextlib.closing(Pool(jobs or usable_cores(), lambda: bool(signals))) as pool,
     ):
-        if _unfinished(study, out):
+        if _unfinished(trials, out):
             _check_by_trying(study, pool, signals)
-            # Only one study at a time may write to a folder.
-            with Run(out / "runs").locked():
-                failures = _train(study, out, pool)
+            with sole_writer(out / "runs" / f".shard-{part.position + 1}-of-{part.parts}.lock"):
+                failures = _train(study, trials, out, pool)
 
     report = write_report(study, out, failures)
     if signals:
-        left = len(_unfinished(study, out))
+        left = len(_unfinished(trials, out))
         message = f"Stopped with {left:,} runs to go. The same command goes on. The report so far: {report}"
         raise Stopped(message, signals[0])
     if failures:
@@ -70,12 +73,9 @@ def _folder(study: Study, out: Path | None) -> Path:
     return folder
 
 
-def _unfinished(study: Study, out: Path) -> list[Trial]:
+def _unfinished(trials: Sequence[Trial], out: Path) -> list[Trial]:
     recorded = read_records(out / RECORDS_NAME)
-    distinct: dict[str, Trial] = {}
-    for trial in study.trials:
-        distinct.setdefault(trial.key, trial)
-    return [trial for key, trial in distinct.items() if key not in recorded]
+    return [trial for trial in trials if trial.key not in recorded]
 
 
 def _check_by_trying(study: Study, pool: Pool, signals: Sequence[int]) -> None:
@@ -83,7 +83,8 @@ def _check_by_trying(study: Study, pool: Pool, signals: Sequence[int]) -> None:
     distinct: dict[str, Trial] = {}
     for trial in study.trials:
         s = trial.settings
-        distinct.setdefault(repr((s.env, s.env_kwargs, s.noise, s.noise_kwargs, s.device)), trial)
+        place = s.env, s.mjcf, s.task, s.env_kwargs, s.noise, s.noise_kwargs, s.device
+        distinct.setdefault(repr(place), trial)
     known: set[str] = set()
     with naming(str(study.path)):
         for trial, outcome in pool.run(try_environment, distinct.values()):
@@ -98,19 +99,14 @@ def _check_by_trying(study: Study, pool: Pool, signals: Sequence[int]) -> None:
                 raise InputError(f"None of these environments reports the figure '{figure}'. {remedy}")
 
 
-def _train(study: Study, out: Path, pool: Pool) -> list[tuple[Trial, Failure]]:
-    runs = out / "runs"
-    (runs / ".gitignore").write_text("*\n")
-    trials, failures = _unfinished(study, out), []
-    total = len({trial.key for trial in study.trials})
-    log.info("%s of %s runs to do, in %s.", f"{len(trials):,}", f"{total:,}", runs)
-    with study_progress(total - len(trials), total) as show:
-        for trial, outcome in pool.run(functools.partial(finish_trial, runs), trials):
+def _train(study: Study, trials: Sequence[Trial], out: Path, pool: Pool) -> list[tuple[Trial, Failure]]:
+    (out / "runs/.gitignore").write_text("*\n")
+    waiting, failures = _unfinished(trials, out), []
+    log.info("%s of %s runs to do, in %s.", f"{len(waiting):,}", f"{len(trials):,}", out / "runs")
+    work = functools.partial(record_trial, out, study.definition.keep_checkpoints)
+    with study_progress(len(trials) - len(waiting), len(trials)) as show:
+        for trial, outcome in pool.run(work, waiting):
             if isinstance(outcome, Failure):
                 failures.append((trial, outcome))
-            else:
-                append_record(out / RECORDS_NAME, outcome)
-                if not study.definition.keep_checkpoints:
-                    run_of(runs, trial).checkpoint_path.unlink()
             show(trial, outcome)
     return failures

@@ -81,7 +81,7 @@ def read_study(source: str | Path) -> Study:
                 _check_label("control", control, [other for other in environments if other != label])
 
         with naming("[settings]"):
-            base = _changed(Settings(threads=1), definition.settings)
+            base = _changed(Settings(threads=1, eval_every=0), definition.settings)
         cells = {}
         for environment, place in environments.items():
             with naming(f"environments entry '{environment}'"):
@@ -115,11 +115,8 @@ def fingerprint(settings: Settings) -> str:
 def _in_effect(settings: Checked) -> dict[str, Any]:
     """Settings that are off or empty are left out, so that a release may add one and keep old records."""
     values = {entry.name: getattr(settings, entry.name) for entry in dataclasses.fields(settings)}
-    return {
-        name: _in_effect(value) if isinstance(value, Checked) else value
-        for name, value in values.items()
-        if value
-    }
+    values |= {name: _in_effect(value) for name, value in values.items() if isinstance(value, Checked)}
+    return {name: value for name, value in values.items() if value}
 
 
 @contextlib.contextmanager

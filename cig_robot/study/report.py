@@ -13,18 +13,20 @@ from cig_robot.study.figures import is_share, title
 from cig_robot.study.pool import Failure
 from cig_robot.study.records import RECORDS_NAME, read_records
 from cig_robot.study.results import Results
+from cig_robot.study.shards import shared_files
 
 _MISSING = "–"
 
 
 def write_report(study: Study, out: Path, failures: Sequence[tuple[Trial, Failure]]) -> Path:
-    results = Results(study, read_records(out / RECORDS_NAME))
-    blocks = [*_opening(results), *_failures(failures)]
-    for figure in study.definition.figures:
-        blocks += _section(results, figure, out)
     path = out / "report.md"
-    with replacing(path) as file:
-        file.write("\n\n".join(blocks).encode() + b"\n")
+    with shared_files(out):
+        results = Results(study, read_records(out / RECORDS_NAME))
+        blocks = [*_opening(results), *_failures(failures)]
+        for figure in study.definition.figures:
+            blocks += _section(results, figure, out)
+        with replacing(path) as file:
+            file.write("\n\n".join(blocks).encode() + b"\n")
     return path
 
 

@@ -12,7 +12,8 @@ from cig_robot.runs.folder import Run
 from cig_robot.settings import MACHINE_SETTINGS
 from cig_robot.study.definition import Trial, fingerprint
 from cig_robot.study.maps import keep_visits
-from cig_robot.study.records import Record, figures_in
+from cig_robot.study.records import RECORDS_NAME, Record, append_record, figures_in, read_records
+from cig_robot.study.shards import shared_files
 from cig_robot.training.api import train
 from cig_robot.training.loop import summarise
 from cig_robot.training.setup import open_env
@@ -41,19 +42,32 @@ def run_of(runs: Path, trial: Trial) -> Run:
     return Run(next(runs.glob(f"*_{trial.key}"), runs / name))
 
 
-def finish_trial(runs: Path, trial: Trial) -> Record:
-    # A worker of a study that was killed a moment ago may still be saving this run.
+def record_trial(out: Path, keep_checkpoint: bool, trial: Trial) -> Record:
+    """Train the trial and add it to the study's data file, unless another process has meanwhile."""
+    runs, records = out / "runs", out / RECORDS_NAME
+    # The other may be of another split into shards, or of a study that was killed a moment ago.
     with filelock.FileLock(runs / f".{trial.key}.lock"):
-        run = run_of(runs, trial)
-        if run.config_path.exists() and not run.lost_checkpoint:
-            if fingerprint(run.settings) != trial.key:
-                raise InputError(f"The settings in {run.path} are no longer the study's. Delete that folder.")
-            # Its own settings stand, since the tables of other bonuses may have changed since.
-            machine = {name: getattr(trial.settings, name) for name in MACHINE_SETTINGS}
-            train(resume=run.path, progress=False, **machine)
-        else:
-            if run.path.exists():  # It was killed while it wrote its settings, or its record was deleted.
-                shutil.rmtree(run.path)
-            train(settings=trial.settings, out=run.path, progress=False)
-        keep_visits(run)
-        return Record.of(trial, run.summary, run.metrics)
+        if record := read_records(records).get(trial.key):
+            return record
+        record = finish_trial(runs, trial)
+        with shared_files(out):
+            append_record(records, record)
+        if not keep_checkpoint:
+            run_of(runs, trial).checkpoint_path.unlink()
+        return record
+
+
+def finish_trial(runs: Path, trial: Trial) -> Record:
+    run = run_of(runs, trial)
+    if run.config_path.exists() and not run.lost_checkpoint:
+        if fingerprint(run.settings) != trial.key:
+            raise InputError(f"The settings in {run.path} are no longer the study's. Delete that folder.")
+        # Its own settings stand, since the tables of other bonuses may have changed since.
+        machine = {name: getattr(trial.settings, name) for name in MACHINE_SETTINGS}
+        train(resume=run.path, progress=False, **machine)
+    else:
+        if run.path.exists():  # It was killed while it wrote its settings, or its record was deleted.
+            shutil.rmtree(run.path)
+        train(settings=trial.settings, out=run.path, progress=False)
+    keep_visits(run)
+    return Record.of(trial, run.summary, run.metrics)

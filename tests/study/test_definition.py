@@ -1,9 +1,11 @@
 import re
+from dataclasses import dataclass, field
 
 import pytest
 
 from cig_robot.errors import InputError
 from cig_robot.settings import Settings
+from cig_robot.settings.checked import Checked
 from cig_robot.study.definition import SHIPPED, fingerprint, read_study
 
 
@@ -19,6 +21,7 @@ def test_seeds_are_outermost_and_the_method_has_the_last_word(define):
         (3, "cig", 900, False),
     ]
     assert {(s.env, s.scale, s.num_envs, s.threads) for s in settings} == {("ComboPuzzle", 2, 4, 1)}
+    assert not any(s.eval_every for s in settings)
 
 
 @pytest.mark.parametrize(
@@ -61,6 +64,8 @@ def test_each_shipped_study_is_found_by_name(name):
         ("cig", {"cig_paper": {"members": 3}}, False),
         ("cig", {"policy": {"epsilon": 0.5}}, False),
         ("cig", {"device": "cpu", "threads": 2, "workers": 2, "checkpoint_seconds": 1}, False),
+        ("cig", {"eval_every": 7, "eval_episodes": 3}, False),
+        ("cig", {"init_from": "explored"}, True),
         ("none", {"scale": 3}, False),
         ("rnd", {"rnd": {"features": 8}}, True),
         ("cig-paper", {"cig_paper": {"members": 3}}, True),
@@ -75,3 +80,16 @@ def test_each_shipped_study_is_found_by_name(name):
 def test_the_key_follows_only_what_affects_the_run(bonus, changes, matters):
     settings = Settings(bonus=bonus)
     assert (fingerprint(settings) != fingerprint(settings.changed(changes))) == matters
+
+
+def test_the_key_outlasts_new_settings_that_are_off():
+    @dataclass(frozen=True, kw_only=True)
+    class Table(Checked):
+        weight: float = 0.0
+
+    @dataclass(frozen=True, kw_only=True)
+    class Later(Settings):
+        switch: bool = False
+        table: Table = field(default_factory=Table)
+
+    assert fingerprint(Later()) == fingerprint(Settings()) != fingerprint(Later(table=Table(weight=1)))
