@@ -1,7 +1,7 @@
 """Physical parameters that each world draws anew for each episode."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import mujoco
 import numpy as np
@@ -22,6 +22,11 @@ _GAIN_COLUMNS = {
     int(mujoco.mjtGain.mjGAIN_AFFINE): slice(0, 3),
     int(mujoco.mjtGain.mjGAIN_MUSCLE): slice(2, 4),
 }
+
+
+def scaled_fields(kinds: Iterable[str]) -> list[str]:
+    """What the physics must be told will vary."""
+    return [field for kind in kinds for field in _FIELDS[kind]]
 
 
 class Randomisation:

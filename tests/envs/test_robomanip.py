@@ -285,7 +285,7 @@ def test_the_picture_shows_the_cube_and_the_goal_of_the_present_layout():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_steps_arrive_on_the_gpu():
-    env = make(4, device="cuda", television=True)
+    env = make(4, device="cuda", television=True, engine="mujoco")
     step = env.step(random_actions(1, 4)[0].cuda())
     assert all(tensor.is_cuda for tensor in (*step[:-1], *step.info.values()))
     assert not env.physics.state.is_cuda

@@ -19,8 +19,8 @@ from cig_envs.mjcf.model import find, fingerprint, fit_control_rate, load_model,
 from cig_envs.mjcf.scene import OUTPUTS, Scene, Start
 from cig_envs.mjcf.settings import SETTING_NAMES, SceneSettings
 from cig_envs.mjcf.task import MjcfTask
-from cig_envs.physics import MujocoPhysics
-from cig_envs.randomisation import Randomisation
+from cig_envs.physics import make_physics
+from cig_envs.randomisation import Randomisation, scaled_fields
 from cig_envs.rendering import Renderer, limit_picture
 
 
@@ -49,7 +49,15 @@ class MjcfEnv(Core):
         self._renderer: Renderer | None = None
 
         ranges, first = settings.factor_ranges, start_data(model, settings.keyframe)
-        self.physics = MujocoPhysics(model, self.num_envs, substeps, OUTPUTS)
+        self.physics = make_physics(
+            model,
+            self.num_envs,
+            substeps,
+            engine=settings.engine,
+            device=self.device,
+            outputs=OUTPUTS,
+            scaled=scaled_fields(ranges),
+        )
         self.randomisation = Randomisation(self.physics, ranges, self.generator, range(model.nbody))
         stride = period / settings.sweep_seconds if settings.actions == "relative" else None
         self.drive = Drive(model, self.num_envs, stride, settings.delays, self.generator)

@@ -25,6 +25,7 @@ class SceneSettings:
     gains: Factors = None
     action_delay: int | Sequence[int] = 0
     camera: str | None = None
+    engine: str = "auto"
 
     def __post_init__(self) -> None:
         if self.control_rate is not None:

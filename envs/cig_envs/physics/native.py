@@ -36,7 +36,7 @@ class MujocoPhysics(Physics):
             return
         self._batch.reset(worlds, stage=mujoco.mjtStage.mjSTAGE_NONE)
         for name, values in start.items():
-            self.fields[name].numpy()[worlds] = values.cpu().numpy()[worlds]
+            self.fields[name].numpy()[worlds] = values.numpy(force=True)[worlds]
         if self._stage != mujoco.mjtStage.mjSTAGE_NONE:
             self._exhausted_by(self._batch.forward, ids=worlds)
 

@@ -11,8 +11,8 @@ from torch.linalg import vector_norm
 
 from cig_envs.checks import level, switch
 from cig_envs.core import Core, Outcome
-from cig_envs.physics import MujocoPhysics
-from cig_envs.randomisation import Randomisation
+from cig_envs.physics import MujocoPhysics, check_engine, make_physics
+from cig_envs.randomisation import Randomisation, scaled_fields
 from cig_envs.rendering import Renderer
 from cig_envs.robomanip import arms
 from cig_envs.robomanip.grid import Grid, reachable_cells
@@ -54,12 +54,14 @@ class RoboManip(Core):
         television: bool = False,
         hidden_masses: bool = False,
         max_episode_steps: int = 100,
+        engine: str = "auto",
     ) -> None:
         if task not in TASKS:
             raise ValueError(f"task must be one of {', '.join(TASKS)}, not {task!r}")
         super().__init__(num_envs, device, max_episode_steps)
         self.task, self.television = task, switch("television", television)
         self.hidden_masses = switch("hidden_masses", hidden_masses)
+        self._engine = check_engine(engine)
         self._difficulty = level(DIFFICULTIES, difficulty)
         low, high = bounds()
         self._low, self._high = self._tensor(low), self._tensor(high)
@@ -80,10 +82,17 @@ class RoboManip(Core):
         self.close()
         self.layout = layout = generate_layout(rng, self.task, self._difficulty)
         model = build_model(layout)
-        self.physics = MujocoPhysics(model, self.num_envs, SUBSTEPS)
+        ranges = {"masses": HIDDEN_MASS_RANGE} if self.hidden_masses else {}
+        self.physics = make_physics(
+            model,
+            self.num_envs,
+            SUBSTEPS,
+            engine=self._engine,
+            device=self.device,
+            scaled=scaled_fields(ranges),
+        )
         self.readings = Readings(self.physics, layout, self.device)
         cubes = [model.body(f"cube{index}").id for index in range(len(layout.cubes))]
-        ranges = {"masses": HIDDEN_MASS_RANGE} if self.hidden_masses else {}
         self.randomisation = Randomisation(self.physics, ranges, self.generator, bodies=cubes)
         self._goal, self._television = self._tensor(layout.goal), self._tensor(layout.television)
         # Contacts are soft, so a cube at rest has sunk in a little. Let it, once, and start there.
