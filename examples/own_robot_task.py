@@ -15,12 +15,15 @@ class PushPuck(MjcfTask):
     mjcf = Path(gymnasium.__file__).parent / "envs/mujoco/assets/pusher_v5.xml"
     settings = {"control_rate": 20, "max_episode_steps": 100}
 
+    def edit(self, spec):
+        spec.body("object").geoms[0].density = 100  # The model's puck is so light that the hand sinks in.
+
     def reset(self, start):
         start.joint("r_shoulder_lift_joint").qpos[:] = 0.35
-        start.joint("obj_slidex").qpos[:] = start.uniform(0.3, 0.33)
-        start.joint("obj_slidey").qpos[:] = start.uniform(-0.33, -0.3)
-        start.joint("goal_slidex").qpos[:] = start.uniform(0.2, 0.25)
-        start.joint("goal_slidey").qpos[:] = start.uniform(-0.1, -0.05)
+        start.joint("obj_slidex").qpos[:] = start.uniform(0.26, 0.3)
+        start.joint("obj_slidey").qpos[:] = start.uniform(-0.22, -0.18)
+        start.joint("goal_slidex").qpos[:] = start.uniform(0.05, 0.1)
+        start.joint("goal_slidey").qpos[:] = start.uniform(0.0, 0.05)
 
     def observe(self, scene):
         return scene.readings | {"to_puck": scene.body("object").xpos - scene.body("tips_arm").xpos}
