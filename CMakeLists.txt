@@ -23,11 +23,19 @@ Python_add_library(_cig_kernels MODULE WITH_SOABI csrc/bindings.cpp csrc/cpu/sco
 target_link_libraries(_cig_kernels PRIVATE pybind11::headers)
 install(TARGETS _cig_kernels LIBRARY DESTINATION .)
 
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-mmove-max=256 CIG_HAS_MOVE_MAX)
+
 function(add_cpu_kernel name lanes)
   add_library(rows_${name} OBJECT csrc/cpu/rows.cpp)
   target_compile_definitions(rows_${name} PRIVATE CIG_LANES=${lanes} CIG_SCORE_ROWS=score_rows_${name})
   # Never -ffast-math: the formulas depend on NaN and on the order of their operations.
   target_compile_options(rows_${name} PRIVATE -ffp-contract=fast -fno-trapping-math -Wno-psabi ${ARGN})
+  # GCC copies a structure of vectors 16 bytes at a time, and a load of a whole register then waits for the pieces.
+  if(CIG_HAS_MOVE_MAX)
+    math(EXPR bits "32 * ${lanes}")
+    target_compile_options(rows_${name} PRIVATE -mmove-max=${bits} -mstore-max=${bits})
+  endif()
   target_link_libraries(_cig_kernels PRIVATE rows_${name})
 endfunction()
 

@@ -1,139 +1,67 @@
-// The CPU kernel: one vector's lanes share a row. Built once for each instruction set, with CIG_LANES and the
-// name CIG_SCORE_ROWS given by the build.
+// The CPU kernel: gives each row to the team that suits it. Built once for each instruction set, with
+// CIG_LANES and the name CIG_SCORE_ROWS given by the build.
 #include "cpu/rows.h"
 
-#include "cpu/vectors.h"
-#include "math/row.h"
+#include "cpu/block_team.h"
+#include "cpu/channel_team.h"
 
 namespace cig {
 namespace {
 
-template <class V, class Word, int... Lane>
-CIG_INLINE V load_converted(const char* address, std::integer_sequence<int, Lane...>) {
-  VectorOf<Word, sizeof...(Lane)> words;
-  memcpy(&words, address, sizeof words);
-  return V{words[Lane]...};
+static_assert(cpu::kWholeBlocks % kBlockRows == 0);
+
+// A block takes a step for each channel, however few its rows. A row alone takes a step for each vector of
+// channels, and about three more to finish.
+bool block_pays(int rows, int channels) {
+  return channels <= cpu::kLongestBlockRow && rows * (channels / kBlockRows + 3) > channels;
 }
 
-// One register's worth of float32 or bfloat16 elements.
-template <class V>
-CIG_INLINE V load_register(const char* address, Dtype dtype) {
-  constexpr int N = kLaneCount<V>;
-  constexpr auto lanes = std::make_integer_sequence<int, N>{};
-  if (dtype == Dtype::float32) return load_converted<V, float>(address, lanes);
-  const auto bits = load_converted<VectorOf<uint32_t, N>, uint16_t>(address, lanes) << 16;
-  return __builtin_convertvector(bit_cast<VectorOf<float, N>>(bits), V);
-}
-
-template <class V>
-CIG_INLINE Twin<V> load(const char* address, Dtype dtype) {
-  return {load_register<V>(address, dtype),
-          load_register<V>(address + kLaneCount<V> * element_size(dtype), dtype)};
-}
-
-// For the few loads that would run past the end of a tensor: `size` bytes, then zeros.
-template <class V>
-CIG_NOINLINE Twin<V> load_padded(const char* address, Dtype dtype, int64_t size) {
-  char padded[sizeof(Twin<V>)] = {};
-  memcpy(padded, address, size);
-  return load<V>(padded, dtype);
-}
-
-class VectorTeam {
-  template <class Real>
-  using Register = std::conditional_t<kIsSingle<Real>, Floats, Doubles>;
-  static constexpr int kStep = 2 * CIG_LANES;
-
- public:
-  template <class Real>
-  using Vector = Twin<Register<Real>>;
-  static constexpr int kMaxPairedMembers = kMaxMembers;
-
-  explicit VectorTeam(const Problem& problem)
-      : channels_(problem.channels),
-        tail_start_(channels_ / kStep * kStep),
-        dtype_(problem.dtype),
-        weights_(problem.weights),
-        mean_end_(end_of(problem.mean, problem)),
-        log_var_end_(end_of(problem.log_var, problem)) {
-    for (int d = 0; weights_ && d < channels_; ++d) has_zero_weight_ |= weights_[d] == 0;
-    for (int d = tail_start_; d < channels_; ++d) tail_weights_[d - tail_start_] = weights_ ? weights_[d] : 1;
-  }
-
-  template <class Real, class Size, class Visit>
-  CIG_INLINE void sweep(Row row, Size size, Visit visit) const {
-    using R = Register<Real>;
-    using V = Vector<Real>;
-    constexpr int N = 2 * kLaneCount<R>;
-    for (int d = 0; d < channels_; d += N) {
-      const bool in_tail = d >= tail_start_;
-      const float* weights = in_tail ? tail_weights_ + (d - tail_start_) : weights_ ? weights_ + d : nullptr;
-      const V weight =
-          weights ? load<R>(reinterpret_cast<const char*>(weights), Dtype::float32) : splat<V>(1);
-
-      V mean[Size::kCapacity], log_var[Size::kCapacity];
-      const int64_t offset = int64_t{d} * element_size(dtype_);
-      const auto load_members = [&](auto read) {
-        size.template each<V>([&](int k) {
-          mean[k] = read(row.mean + k * row.mean_stride + offset, mean_end_);
-          log_var[k] = read(row.log_var + k * row.log_var_stride + offset, log_var_end_);
-        });
-      };
-      if (in_tail) {
-        // A whole vector is read wherever the tensor has one. The lanes beyond the row have weight 0.
-        load_members([&](const char* address, const char* end) {
-          const int64_t left = end - address;
-          return left >= N * element_size(dtype_) ? load<R>(address, dtype_)
-                                                  : load_padded<R>(address, dtype_, left);
-        });
-      } else if (dtype_ == Dtype::float32) {
-        load_members([](const char* address, const char*) { return load<R>(address, Dtype::float32); });
-      } else {
-        load_members([](const char* address, const char*) { return load<R>(address, Dtype::bfloat16); });
-      }
-      if (in_tail || has_zero_weight_) {
-        size.template each<V>([&](int k) {
-          mean[k] = select(weight == 0, V{}, mean[k]);
-          log_var[k] = select(weight == 0, V{}, log_var[k]);
-        });
-      }
-      visit(mean, log_var, weight);
-    }
-  }
-
-  template <class V>
-  CIG_INLINE auto sum(V x) const {
-    return sum_lanes(x);
-  }
-
-  CIG_INLINE bool anyone(bool flag) const { return flag; }
-
- private:
-  static const char* end_of(const Input& input, const Problem& problem) {
-    return input.data + (problem.members - 1) * input.member_stride + (problem.rows - 1) * input.row_stride +
-           int64_t{problem.channels} * element_size(problem.dtype);
-  }
-
-  int channels_;
-  int tail_start_;
-  Dtype dtype_;
-  const float* weights_;
-  const char* mean_end_;
-  const char* log_var_end_;
-  bool has_zero_weight_ = false;
-  float tail_weights_[kStep] = {};
-};
-
-template <Estimator E, class Size>
-__attribute__((flatten)) CIG_NOINLINE void score_rows(const Problem problem, int64_t begin, int64_t end) {
-  const VectorTeam team(problem);
-  for (int64_t index = begin; index < end; ++index) {
-    score_row<E>(team, problem, Size{problem.members}, index, true);
-  }
+template <Estimator E, class Size, class Team>
+__attribute__((flatten)) CIG_NOINLINE auto first_pass(const Team& team, const Problem& problem,
+                                                      int64_t index) {
+  return read_in_single<E>(team, problem, Size{problem.members}, index);
 }
 
 template <Estimator E>
+__attribute__((flatten)) CIG_NOINLINE void finish_row(const ChannelTeam& team, const Problem& problem,
+                                                      int64_t index, Reading<float> reading) {
+  write_outputs(problem, index, settle<E>(team, problem, index, reading));
+}
+
+template <Estimator E>
+__attribute__((flatten)) CIG_NOINLINE void finish_block(const ChannelTeam& team, const Problem& problem,
+                                                        int64_t first, int rows,
+                                                        const Reading<Block>& block) {
+  if (rows == kBlockRows && !any_lane(block.failed() | block.is_doubtful())) {
+    return write_outputs(problem, first, block);
+  }
+  for (int row = 0; row < rows; ++row) {
+    finish_row<E>(team, problem, first + row,
+                  {get_lane(block.novelty, row), get_lane(block.entropy, row), get_lane(block.margin, row),
+                   get_lane(block.entropy_error, row)});
+  }
+}
+
+template <Estimator E, class Size>
+void score_rows(const Problem& problem, int64_t begin, int64_t end) {
+  const ChannelTeam team(problem);
+  for (int64_t first = begin; first < end; first += kBlockRows) {
+    const int rows = lesser<int64_t>(kBlockRows, end - first);
+    if (block_pays(rows, problem.channels)) {
+      finish_block<E>(team, problem, first, rows,
+                      first_pass<E, Size>(BlockTeam(problem, rows), problem, first));
+      continue;
+    }
+    for (int64_t index = first; index < first + rows; ++index) {
+      finish_row<E>(team, problem, index, first_pass<E, Size>(team, problem, index));
+    }
+  }
+}
+
+// The default bonus has three members, and the paper five.
+template <Estimator E>
 void score_rows_of_any_size(const Problem& problem, int64_t begin, int64_t end) {
+  if (problem.members == 3) return score_rows<E, Members<3, true>>(problem, begin, end);
   if (problem.members == 5) return score_rows<E, Members<5, true>>(problem, begin, end);
   score_rows<E, Members<kMaxMembers>>(problem, begin, end);
 }

@@ -25,6 +25,11 @@ void take_chunks(void* data) {
   }
 }
 
+int64_t rows_per_chunk(const Problem& problem) {
+  const int64_t multiple = problem.channels <= kLongestBlockRow ? kWholeBlocks : 1;
+  return std::max<int64_t>(1, kElementsPerChunk / (multiple * problem.members * problem.channels)) * multiple;
+}
+
 ScoreRows* find_kernel(const std::string& name) {
   for (const Kernel& kernel : kernels()) {
     if (kernel.name == name && kernel.usable) return kernel.score_rows;
@@ -58,8 +63,7 @@ const std::vector<Kernel>& kernels() {
 
 void score(const Problem& problem, const std::string& kernel_name, int threads, RunParallel* run_parallel) {
   check_weights(problem);
-  const int64_t row_elements = int64_t{problem.members} * problem.channels;
-  Job job{problem, find_kernel(kernel_name), std::max<int64_t>(1, kElementsPerChunk / row_elements)};
+  Job job{problem, find_kernel(kernel_name), rows_per_chunk(problem)};
   // All of the threads or one: OpenMP ends and restarts workers when a team's size changes.
   if (threads > 1 && problem.rows > job.rows_per_chunk) {
     run_parallel(take_chunks, &job, threads, 0);

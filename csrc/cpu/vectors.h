@@ -30,9 +30,26 @@ using ElementOf = typename ElementType<V>::Type;
 template <class V>
 constexpr int kLaneCount = sizeof(V) / sizeof(ElementOf<V>);
 
+template <class Value>
+CIG_INLINE Value load_unaligned(const void* address) {
+  Value value;
+  memcpy(&value, address, sizeof value);
+  return value;
+}
+
 template <int First, class V, int... Offsets>
 CIG_INLINE auto lanes_from(V x, std::integer_sequence<int, Offsets...>) {
   return VectorOf<ElementOf<V>, sizeof...(Offsets)>{x[First + Offsets]...};
+}
+
+// Picks lanes of a and b, which are numbered in that order.
+template <int... Lane, class V>
+CIG_INLINE V shuffle(V a, V b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Lane...);
+#else
+  return __builtin_shuffle(a, b, decltype(a == b){Lane...});
+#endif
 }
 
 // Combines the low half of the lanes with the high half until one is left.
@@ -88,6 +105,7 @@ CIG_TWIN_OPERATOR(>>)
 CIG_TWIN_OPERATOR(<)
 CIG_TWIN_OPERATOR(>)
 CIG_TWIN_OPERATOR(==)
+CIG_TWIN_OPERATOR(!=)
 #undef CIG_TWIN_OPERATOR
 
 template <class V>
@@ -115,6 +133,16 @@ CIG_INLINE Twin<V> greater(Twin<V> a, Twin<V> b) {
   return {greater(a.low, b.low), greater(a.high, b.high)};
 }
 
+template <class V>
+CIG_INLINE ElementOf<V> get_lane(const Twin<V>& x, int lane) {
+  return load_unaligned<ElementOf<V>>(reinterpret_cast<const char*>(&x) + lane * sizeof(ElementOf<V>));
+}
+
+template <class V>
+CIG_INLINE void set_lane(Twin<V>& x, int lane, ElementOf<V> value) {
+  memcpy(reinterpret_cast<char*>(&x) + lane * sizeof value, &value, sizeof value);
+}
+
 template <class Mask>
 CIG_INLINE bool any_lane(Twin<Mask> mask) {
   const auto words = bit_cast<VectorOf<uint64_t, sizeof(Mask) / 8>>(mask.low | mask.high);
@@ -135,9 +163,13 @@ CIG_INLINE Doubles to_doubles(Doubles x) { return x; }
 
 CIG_INLINE Twin<Doubles> to_doubles(Floats x) {
   const auto wide = __builtin_convertvector(x, VectorOf<double, CIG_LANES>);
-  Twin<Doubles> halves;
-  memcpy(&halves, &wide, sizeof halves);
-  return halves;
+  return load_unaligned<Twin<Doubles>>(&wide);
+}
+
+CIG_INLINE Floats to_floats(Twin<Doubles> x) {
+  VectorOf<double, CIG_LANES> wide;
+  memcpy(&wide, &x, sizeof wide);
+  return __builtin_convertvector(wide, Floats);
 }
 
 template <class V>
@@ -149,6 +181,9 @@ struct Lanes<Twin<V>> {
   static CIG_INLINE Bits to_bits(Twin<V> x) { return {bit_cast<Words>(x.low), bit_cast<Words>(x.high)}; }
   static CIG_INLINE Twin<V> from_bits(Bits x) { return {bit_cast<V>(x.low), bit_cast<V>(x.high)}; }
   static CIG_INLINE Wide widen(Twin<V> x) { return {to_doubles(x.low), to_doubles(x.high)}; }
+  static CIG_INLINE Twin<V> narrow(Wide x) { return {to_floats(x.low), to_floats(x.high)}; }
+  static CIG_INLINE Twin<V> load(const Real* address) { return load_unaligned<Twin<V>>(address); }
+  static CIG_INLINE void store(Real* address, Twin<V> x) { memcpy(address, &x, sizeof x); }
 };
 
 }  // namespace

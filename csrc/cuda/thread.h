@@ -36,6 +36,8 @@ template <int Width>
 struct WarpTeam {
   template <class Real>
   using Vector = Real;
+  template <class V>
+  using PerRow = V;
   static constexpr int kMaxPairedMembers = 10;
 
   const float* weights;
@@ -63,7 +65,7 @@ struct WarpTeam {
           mean[k] = means[k][n];
           log_var[k] = log_vars[k][n];
         });
-        visit(mean, log_var, Real{channel_weights[n]});
+        visit(mean, log_var, Real{channel_weights[n]}, true);  // The card's logarithm is cheap.
       }
     }
   }

@@ -6,20 +6,6 @@
 namespace cig {
 namespace {
 
-template <class V, class Size>
-CIG_INLINE V least(Size size, const V* values) {
-  V found = values[0];
-  size.template others<V>([&](int k) { found = lesser(found, values[k]); });
-  return found;
-}
-
-template <class V, class Size>
-CIG_INLINE V greatest(Size size, const V* values) {
-  V found = values[0];
-  size.template others<V>([&](int k) { found = greater(found, values[k]); });
-  return found;
-}
-
 // The population variance. Offsets from one member are exact where the values are large and close.
 template <class V, class Size>
 CIG_INLINE V spread(Size size, const V* values) {
@@ -32,19 +18,38 @@ CIG_INLINE V spread(Size size, const V* values) {
   return size.average(sum_of_squares - sum * size.average(sum));
 }
 
+// One channel's log-variances, and what several formulas need to know of them.
+template <class V>
+struct LogVariances {
+  const V* values;
+  V lowest;
+  V highest;
+  V offsets;  // Summed, from the first member.
+
+  template <class Size>
+  CIG_INLINE LogVariances(Size size, const V* log_var)
+      : values(log_var), lowest(log_var[0]), highest(log_var[0]), offsets(empty_sum<V>()) {
+    size.template others<V>([&](int k) {
+      lowest = lesser(lowest, log_var[k]);
+      highest = greater(highest, log_var[k]);
+      offsets += offset(k);
+    });
+  }
+
+  CIG_INLINE V operator[](int k) const { return values[k]; }
+  CIG_INLINE V offset(int k) const { return values[k] - values[0]; }
+};
+
 // The members' variances in one channel: member k has base + excess[k]. The base is the smallest of them, so
 // nearly equal variances keep their differences to full precision.
 template <class V, class Size>
 struct Variances {
-  V lowest_log_var;
   V base;
   V excess[Size::kCapacity];
 
-  CIG_INLINE Variances(Size size, const V* log_var, V resolution) {
-    const V lowest = least(size, log_var);
-    const V smallest = exponential(lowest);
-    size.template each<V>([&](int k) { excess[k] = smallest * exp_minus_one(log_var[k] - lowest); });
-    lowest_log_var = lowest;
+  CIG_INLINE Variances(Size size, const LogVariances<V>& log_var, V resolution) {
+    const V smallest = exponential(log_var.lowest);
+    size.template each<V>([&](int k) { excess[k] = smallest * exp_minus_one(log_var[k] - log_var.lowest); });
     base = smallest + resolution;
   }
 
@@ -89,65 +94,61 @@ struct Pooled {
   }
 };
 
-// Twice the moment estimate: log(Var m + mean v) - mean log v.
+// Twice the moment estimate, log(Var m + mean v) - mean log v, is log(1 + this) + pooled.gap.
 template <class V, class Size>
-CIG_INLINE V moment_term(Size size, const V* mean, const Pooled<V>& pooled) {
-  return log_one_plus(spread(size, mean) * pooled.precision) + pooled.gap;
+CIG_INLINE V moment_excess(Size size, const V* mean, const Pooled<V>& pooled) {
+  return spread(size, mean) * pooled.precision;
 }
 
-// The same with no resolution, in far fewer steps: mean log v is then known, and over that geometric mean,
-// mean v is 1 + mean(exp(c) - 1 - c) for the centred log-variances c.
+// With no resolution it is log(1 + this), in far fewer steps: mean log v is then known, and over that
+// geometric mean, mean v is 1 + mean(exp(c) - 1 - c) for the centred log-variances c.
 template <class V, class Size>
-CIG_INLINE V moment_term(Size size, const V* mean, const V* log_var) {
-  V offsets = empty_sum<V>(), remainders = empty_sum<V>();
-  size.template others<V>([&](int k) { offsets += log_var[k] - log_var[0]; });
-  const V centre = size.average(offsets);
-  size.template each<V>(
-      [&](int k) { remainders += exp_remainder(k ? (log_var[k] - log_var[0]) - centre : -centre); });
-  return log_one_plus(spread(size, mean) * exponential(-(log_var[0] + centre)) + size.average(remainders));
+CIG_INLINE V moment_excess(Size size, const V* mean, const LogVariances<V>& log_var) {
+  const V centre = size.average(log_var.offsets);
+  V remainders = exp_remainder(-centre);
+  size.template others<V>([&](int k) { remainders += exp_remainder(log_var.offset(k) - centre); });
+  return spread(size, mean) * exponential(-(log_var[0] + centre)) + size.average(remainders);
 }
 
-// What a pairwise distance needs of one member.
+// What the Bhattacharyya distance needs of one member.
 template <class V>
 struct Gaussian {
   V mean;
   V excess;
   V variance;
   V precision;
-  V log_variance;  // Less any constant that the members share. Only KL reads it.
 };
 
-// Four times the Bhattacharyya distance.
+// Four times the Bhattacharyya distance is of_means + log(1 + of_variances).
 template <class V>
-CIG_INLINE V bhattacharyya_term(const Gaussian<V>& a, const Gaussian<V>& b) {
-  const V offset = a.mean - b.mean;
-  const V difference = a.excess - b.excess;
-  return offset * offset * reciprocal(a.variance + b.variance) +
-         log_one_plus((difference * (a.precision * 0.25f)) * (difference * b.precision));
-}
+struct BhattacharyyaTerms {
+  V of_means;
+  V of_variances;
 
-template <class V>
-struct BothWays {
-  V forward;
-  V backward;
+  CIG_INLINE BhattacharyyaTerms(const Gaussian<V>& a, const Gaussian<V>& b) {
+    const V offset = a.mean - b.mean;
+    const V difference = a.excess - b.excess;
+    of_means = offset * offset * reciprocal(a.variance + b.variance);
+    of_variances = (difference * (a.precision * 0.25f)) * (difference * b.precision);
+  }
 };
 
-// Twice KL(a || b) and twice KL(b || a).
+// A member's variance over the first member's, in the forms that the KL divergence needs.
 template <class V>
-CIG_INLINE BothWays<V> kl_terms(const Gaussian<V>& a, const Gaussian<V>& b) {
-  // With x = log(v_a / v_b), the variances give expm1(x) - x one way and expm1(-x) + x the other. That
-  // cancels for small x, where (cosh x - 1) +- (sinh x - x) does not.
-  const V x = a.log_variance - b.log_variance;
-  const V difference = a.excess - b.excess;
-  const V up = difference * b.precision, down = difference * a.precision;
-  const V square = x * x;
-  const V even = up * down * splat<V>(0.5);
-  const V odd = x * square * polynomial(square, 1. / 6, 1. / 120, 1. / 5040);
-  const auto close = square < splat<V>(0.75);
-  const V offset = a.mean - b.mean;
-  return {offset * offset * b.precision + select(close, even + odd, up - x),
-          offset * offset * a.precision + select(close, even - odd, x - down)};
-}
+struct VarianceRatio {
+  V value;
+  V rise;  // value - 1
+  V log;
+  V remainder;  // rise - log: the variances' share of twice KL(member || first)
+
+  static CIG_INLINE VarianceRatio from_log(V log) {
+    return {exponential(log), exp_minus_one(log), log, exp_remainder(log)};
+  }
+
+  static CIG_INLINE VarianceRatio from_rise(V value, V rise) {
+    return {value, rise, logarithm(value, rise), log_remainder(value, rise)};
+  }
+};
 
 }  // namespace
 }  // namespace cig

@@ -20,22 +20,27 @@ struct Format {
   static constexpr double kExpLimit = kIsSingle<V> ? 87 : 708;
 };
 
-// Coefficients go from the constant term up.
+// Coefficients go from the constant term up. Taking them in pairs halves the chain of dependent steps.
 template <class V, class... Rest>
-CIG_INLINE V polynomial(V x, double constant, Rest... rest) {
+CIG_INLINE V polynomial(V x, double constant, double slope, Rest... rest) {
+  const V line = splat<V>(constant) + x * splat<V>(slope);
   if constexpr (sizeof...(rest) == 0) {
-    return splat<V>(constant);
+    return line;
+  } else if constexpr (sizeof...(rest) == 1) {
+    return line + x * x * splat<V>(rest...);
   } else {
-    return splat<V>(constant) + x * polynomial(x, rest...);
+    return line + x * x * polynomial(x, rest...);
   }
 }
 
-// exp(x) = scale * (1 + linear + curved), with scale a power of two. Near 0, scale is 1 and linear is x.
+// exp(x) = scale * (1 + f + f^2 tail), with scale a power of two. Near 0, scale is 1 and f is x.
 template <class V>
 struct SplitExp {
   V scale;
-  V linear;
-  V curved;
+  V f;
+  V tail;
+
+  CIG_INLINE V growth() const { return f * f * tail + f; }
 };
 
 template <class V>
@@ -54,31 +59,39 @@ CIG_INLINE SplitExp<V> split_exp(V x) {
     tail = polynomial(f, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
                       1. / 3628800, 1. / 39916800);
   }
-  return {Lanes<V>::from_bits(Lanes<V>::to_bits(shifted) << F::kMantissaBits), f, f * f * tail};
+  return {Lanes<V>::from_bits(Lanes<V>::to_bits(shifted) << F::kMantissaBits), f, tail};
 }
 
 template <class V>
 CIG_INLINE V exponential(V x) {
   const SplitExp<V> e = split_exp(x);
-  return e.scale * (e.linear + e.curved) + e.scale;
+  return e.scale * e.growth() + e.scale;
 }
 
 template <class V>
 CIG_INLINE V exp_minus_one(V x) {
   const SplitExp<V> e = split_exp(x);
-  return e.scale * (e.linear + e.curved) + (e.scale - 1);
+  return e.scale * e.growth() + (e.scale - 1);
 }
 
 // exp(x) - 1 - x
 template <class V>
 CIG_INLINE V exp_remainder(V x) {
   const SplitExp<V> e = split_exp(x);
-  return e.scale * e.curved + (e.scale * e.linear + ((e.scale - 1) - x));
+  return e.scale * (e.f * e.f) * e.tail + (e.scale * e.f + ((e.scale - 1) - x));
 }
 
-// log(x) for a normal x > 0. Near 1 it reads `x_minus_one`, which the caller may know better than x.
+// log(x) = whole + linear + curved, with whole a multiple of log 2. Near 1, whole is 0 and linear is x - 1.
 template <class V>
-CIG_INLINE V logarithm(V x, V x_minus_one) {
+struct SplitLog {
+  V whole;
+  V linear;
+  V curved;
+};
+
+// For a normal x > 0. Near 1 it reads `x_minus_one`, which the caller may know better than x.
+template <class V>
+CIG_INLINE SplitLog<V> split_log(V x, V x_minus_one) {
   using F = Format<V>;
   using L = Lanes<V>;
   // x = 2^n * mantissa, with the mantissa between sqrt(1/2) and sqrt(2).
@@ -90,12 +103,28 @@ CIG_INLINE V logarithm(V x, V x_minus_one) {
   const V f = select(n == 0, x_minus_one, mantissa - 1);
   const V whole = n * splat<V>(kLog2) + x * 0;  // The bits above lose an infinite or NaN x; this keeps it.
   if constexpr (kIsSingle<V>) {                 // a minimax fit
-    return whole + f * polynomial(f, 1., -0.500003238, 0.333347136, -0.249712028, 0.199069336, -0.172436672,
-                                  0.161801007, -0.100801317);
-  } else {  // 2 atanh(s)
+    return {whole, f,
+            f * f *
+                polynomial(f, -0.500003238, 0.333347136, -0.249712028, 0.199069336, -0.172436672, 0.161801007,
+                           -0.100801317)};
+  } else {  // 2 atanh(s), where 2 s = f - s f
     const V s = f / (2 + f);
-    return whole + s * polynomial(s * s, 2., 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13, 2. / 15);
+    return {whole, f,
+            s * (s * s * polynomial(s * s, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13, 2. / 15) - f)};
   }
+}
+
+template <class V>
+CIG_INLINE V logarithm(V x, V x_minus_one) {
+  const SplitLog<V> l = split_log(x, x_minus_one);
+  return l.whole + (l.linear + l.curved);
+}
+
+// x - 1 - log(x)
+template <class V>
+CIG_INLINE V log_remainder(V x, V x_minus_one) {
+  const SplitLog<V> l = split_log(x, x_minus_one);
+  return ((x_minus_one - l.linear) - l.whole) - l.curved;
 }
 
 template <class V>
@@ -118,7 +147,7 @@ CIG_INLINE V log_one_plus(V x) {
 template <class V>
 CIG_INLINE V sigmoid(V x) {
   const V limit = splat<V>(Format<V>::kExpLimit);
-  return x < -limit ? 0 : x > limit ? 1 : reciprocal(1 + exponential(-x));
+  return select(x < -limit, V{}, select(x > limit, splat<V>(1), reciprocal(1 + exponential(-x))));
 }
 
 }  // namespace

@@ -44,6 +44,9 @@ struct Lanes {
   static CIG_INLINE Bits to_bits(V x) { return bit_cast<Bits>(x); }
   static CIG_INLINE V from_bits(Bits x) { return bit_cast<V>(x); }
   static CIG_INLINE Wide widen(V x) { return x; }
+  static CIG_INLINE V narrow(Wide x) { return static_cast<V>(x); }
+  static CIG_INLINE V load(const Real* address) { return *address; }
+  static CIG_INLINE void store(Real* address, V x) { *address = x; }
 };
 
 template <class V>
@@ -55,6 +58,11 @@ constexpr bool kIsSingle = std::is_same_v<RealOf<V>, float>;
 template <class V>
 CIG_INLINE V splat(double x) {
   return static_cast<RealOf<V>>(x) - V{};
+}
+
+template <class V>
+CIG_INLINE V not_a_number() {
+  return splat<V>(bit_cast<float>(0x7fc00000u));
 }
 
 // Adding to -0 changes nothing, so the compiler drops a sum's first addition. With +0 it may not.
@@ -93,11 +101,16 @@ CIG_INLINE V absolute(V x) {
 }
 
 template <class V>
-CIG_INLINE V reciprocal(V x) {
+CIG_INLINE V quotient(V a, V b) {
 #ifdef CIG_CUDA_INTRINSICS
-  if constexpr (kIsSingle<V>) return __fdividef(1.0f, x);
+  if constexpr (kIsSingle<V>) return __fdividef(a, b);
 #endif
-  return 1 / x;
+  return a / b;
+}
+
+template <class V>
+CIG_INLINE V reciprocal(V x) {
+  return quotient(splat<V>(1), x);
 }
 
 // The ensemble's size. `Capacity` sizes the arrays; an exact size lets the compiler drop the loops' tests.
@@ -123,8 +136,13 @@ struct Members {
       for (int k = 0; k < end; ++k) visit(k);
     }
 #else
+    if constexpr (Exact) {
 #pragma GCC unroll 5
-    for (int k = 0; k < end; ++k) visit(k);
+      for (int k = 0; k < end; ++k) visit(k);
+    } else {
+#pragma GCC unroll 1
+      for (int k = 0; k < end; ++k) visit(k);
+    }
 #endif
   }
 

@@ -1,12 +1,15 @@
 // The score of one row: a single-precision pass, repeated in double precision where that cannot be trusted.
 //
-// A back end supplies a Team, the lanes that share a row:
+// A back end supplies a Team, the lanes that share a row or that take one row each:
 //   Vector<Real>                        its lane type
-//   sweep<Real>(row, size, visit)       calls visit(mean[], log_var[], weight) over the row's channels;
-//                                       a channel of weight 0 is skipped or arrives as zeros
-//   sum(x)                              adds x over the lanes
-//   anyone(flag)                        whether any team that runs in step with this one raises the flag
+//   PerRow<V>                           what holds one value for each of its rows
+//   sweep<Real>(row, size, visit)       calls visit(mean[], log_var[], weight, ends_run) over the row's
+//                                       channels. One of weight 0 is skipped or arrives as zeros. A run is
+//                                       up to kLongestRun visits of one weight, or one in double precision.
+//   sum(x)                              adds x over the lanes that share a row
 //   kMaxPairedMembers                   the largest ensemble whose pairs all fit in one sweep
+// and, to repeat a row:
+//   anyone(flag)                        whether any team that runs in step with this one raises the flag
 #pragma once
 
 #include "math/sums.h"
@@ -38,97 +41,113 @@ struct Row {
 template <class Real>
 constexpr Real kLogVarLimit = kIsSingle<Real> ? 40 : 350;
 
-// Visits each channel. Returns 0, or NaN if a log-variance was beyond the limit.
-template <class Real, class Team, class Size, class Visit>
-CIG_INLINE Real sweep_channels(const Team& team, Row row, Size size, double resolution, Visit visit) {
+template <class Team, class Real>
+using ResultOf = PerRow<Team, typename Team::template Vector<Real>>;
+
+// Visits each channel, and calls end_run(weight) after each run. Returns 0, or NaN if a log-variance was
+// beyond the limit.
+template <class Real, class Team, class Size, class Visit, class EndRun>
+CIG_INLINE ResultOf<Team, Real> sweep_channels(const Team& team, Row row, Size size, double resolution,
+                                               Visit visit, EndRun end_run) {
   using V = typename Team::template Vector<Real>;
+  using R = ResultOf<Team, Real>;
   const V limit = splat<V>(kLogVarLimit<Real>);
   V reach{};
-  team.template sweep<Real>(row, size, [&](const V* mean, V* log_var, V weight) {
+  team.template sweep<Real>(row, size, [&](const V* mean, V* log_var, V weight, bool ends_run) {
     if (!kIsSingle<Real> && resolution > 0) {  // Beside a resolution, even a variance of 0 has a score.
       size.template each<V>([&](int k) { log_var[k] = select(log_var[k] < -limit, -limit, log_var[k]); });
     }
-    reach = greater(reach, greater(-least(size, log_var), greatest(size, log_var)));
-    visit(mean, static_cast<const V*>(log_var), weight);
+    const LogVariances<V> log_variances(size, log_var);
+    reach = greater(reach, greater(-log_variances.lowest, log_variances.highest));
+    visit(mean, log_variances, weight);
+    if (ends_run) end_run(weight);
   });
-  const bool resolution_fits = !kIsSingle<Real> || resolution < 1e17;
-  return team.sum(greater(reach - limit, V{})) == 0 && resolution_fits
-             ? Real{0}
-             : static_cast<Real>(bit_cast<float>(0x7fc00000u));
+  if (kIsSingle<Real> && resolution >= 1e17) return not_a_number<R>();
+  return select(team.sum(greater(reach - limit, V{})) == 0, R{}, not_a_number<R>());
 }
 
-struct Entropy {
-  double value;
-  double error_bound;
+template <class R>
+struct Measures {
+  R novelty;
+  Entropy<R> entropy;
 };
 
-struct Measures {
-  double novelty;
-  Entropy entropy;
-};
+template <class R>
+CIG_INLINE Entropy<R> with_fault(Entropy<R> entropy, R fault) {
+  return {entropy.value + Lanes<R>::widen(fault), entropy.error_bound};
+}
 
 template <class Real, class Team, class Size>
-CIG_INLINE Entropy measure_entropy(const Team& team, Row row, Size size, double resolution) {
+CIG_INLINE Entropy<Real> measure_entropy(const Team& team, Row row, Size size, double resolution) {
   using V = typename Team::template Vector<Real>;
   EntropySum<V> entropy;
-  const Real fault =
-      sweep_channels<Real>(team, row, size, resolution, [&](const V*, const V* log_var, V weight) {
-        if (resolution > 0) {
-          const Variances<V, Size> variances(size, log_var, splat<V>(resolution));
-          entropy.add_with_resolution(Pooled<V>(size, variances), variances.lowest_log_var, weight);
-        } else {
-          entropy.add_without_resolution(size, log_var, weight);
-        }
-      });
-  return {entropy.value(team) + fault, entropy.error_bound(team)};
+  const auto visit = [&](const V*, const LogVariances<V>& log_var, V weight) {
+    if (resolution == 0) return entropy.add(size, log_var, weight);
+    entropy.add(Pooled<V>(size, Variances<V, Size>(size, log_var, splat<V>(resolution))), log_var, weight);
+  };
+  const auto end_run = [&](V weight) { entropy.end_run(weight); };
+  const Real fault = sweep_channels<Real>(team, row, size, resolution, visit, end_run);
+  return with_fault(entropy.result(team), fault);
 }
 
 template <Estimator E, class Real, class Team, class Size>
-CIG_INLINE Measures measure_in_one_sweep(const Team& team, Row row, Size size, double resolution) {
+CIG_INLINE Measures<ResultOf<Team, Real>> measure_in_one_sweep(const Team& team, Row row, Size size,
+                                                               double resolution) {
   using V = typename Team::template Vector<Real>;
-  constexpr bool kMoment = E == Estimator::moment;
   EntropySum<V> entropy;
-  std::conditional_t<kMoment, MomentSum<V, Size>, DistanceSums<E, V, Size>> sums(size);
-  const Real fault =
-      sweep_channels<Real>(team, row, size, resolution, [&](const V* mean, const V* log_var, V weight) {
-        if (resolution == 0) {
-          entropy.add_without_resolution(size, log_var, weight);
-          if constexpr (kMoment) return sums.add(size, mean, log_var, weight);
-        }
-        const Variances<V, Size> variances(size, log_var, splat<V>(resolution));
-        if constexpr (!kMoment) sums.add(size, mean, log_var, variances, resolution > 0, weight);
-        if (resolution == 0) return;
-        const Pooled<V> pooled(size, variances);
-        if constexpr (kMoment) sums.add(size, mean, pooled, weight);
-        entropy.add_with_resolution(pooled, variances.lowest_log_var, weight);
-      });
-  return {sums.novelty(size, team) + fault, {entropy.value(team) + fault, entropy.error_bound(team)}};
+  NoveltySums<E, V, Size> sums(size);
+  const auto without_resolution = [&](const V* mean, const LogVariances<V>& log_var, V weight) {
+    entropy.add(size, log_var, weight);
+    sums.add(size, mean, log_var, weight);
+  };
+  const auto with_resolution = [&](const V* mean, const LogVariances<V>& log_var, V weight) {
+    const Variances<V, Size> variances(size, log_var, splat<V>(resolution));
+    const Pooled<V> pooled(size, variances);
+    entropy.add(pooled, log_var, weight);
+    if constexpr (E == Estimator::moment) {
+      sums.add(size, mean, pooled, weight);
+    } else {
+      sums.add(size, mean, variances, weight);
+    }
+  };
+  const auto end_run = [&](V weight) {
+    entropy.end_run(weight);
+    sums.end_run(size, weight);
+  };
+  // Two loops: with a branch inside one, the compiler spills what the two sides share.
+  const auto fault = resolution == 0
+                         ? sweep_channels<Real>(team, row, size, 0, without_resolution, end_run)
+                         : sweep_channels<Real>(team, row, size, resolution, with_resolution, end_run);
+  return {sums.novelty(size, team) + fault, with_fault(entropy.result(team), fault)};
 }
 
-// For an ensemble with more pairs than a team has room for.
+// For an ensemble with more pairs than a team has room for, and for KL where it must not cancel.
 template <Estimator E, class Real, class Team, class Size>
-CIG_INLINE Measures measure_pair_by_pair(const Team& team, Row row, Size size, double resolution) {
+CIG_INLINE Measures<Real> measure_pair_by_pair(const Team& team, Row row, Size size, double resolution) {
   using V = typename Team::template Vector<Real>;
   using Two = Members<2, true>;
+  const Two two{2};
   Overlaps<Real, Size> overlaps(size);
   for (int i = 1; i < size.count(); ++i) {
     for (int j = 0; j < i; ++j) {
-      DistanceSums<E, V, Two> sums(Two{2});
-      sweep_channels<Real>(team, row.pair(j, i), Two{2}, resolution,
-                           [&](const V* mean, const V* log_var, V weight) {
-                             const Variances<V, Two> variances(Two{2}, log_var, splat<V>(resolution));
-                             sums.add(Two{2}, mean, log_var, variances, resolution > 0, weight);
-                           });
-      overlaps.template add<E>(i, j, sums.distance(1, 0, team));
+      NoveltySums<E, V, Two> sums(two);
+      const auto visit = [&](const V* mean, const LogVariances<V>& log_var, V weight) {
+        sums.add(two, mean, Variances<V, Two>(two, log_var, splat<V>(resolution)), weight);
+      };
+      const auto end_run = [&](V weight) { sums.end_run(two, weight); };
+      sweep_channels<Real>(team, row.pair(j, i), two, resolution, visit, end_run);
+      overlaps.add(i, j, sums.distance(1, 0, team));
     }
   }
-  const Entropy entropy = measure_entropy<Real>(team, row, size, resolution);
-  return {overlaps.novelty(size) + entropy.value * 0, entropy};  // The entropy is NaN beyond the limit.
+  const Entropy<Real> entropy = measure_entropy<Real>(team, row, size, resolution);
+  // The entropy is NaN beyond the limit.
+  return {overlaps.novelty(size) + static_cast<Real>(entropy.value * 0), entropy};
 }
 
 template <Estimator E, class Real, class Team, class Size>
-CIG_INLINE Measures measure(const Team& team, Row row, Size size, double resolution) {
-  if constexpr (E == Estimator::moment || Size::kCapacity <= Team::kMaxPairedMembers) {
+CIG_INLINE Measures<ResultOf<Team, Real>> measure(const Team& team, Row row, Size size, double resolution) {
+  constexpr bool kMustNotCancel = E == Estimator::kl && !kIsSingle<Real>;
+  if constexpr (E == Estimator::moment || (Size::kCapacity <= Team::kMaxPairedMembers && !kMustNotCancel)) {
     return measure_in_one_sweep<E, Real>(team, row, size, resolution);
   } else {
     return measure_pair_by_pair<E, Real>(team, row, size, resolution);
@@ -136,23 +155,37 @@ CIG_INLINE Measures measure(const Team& team, Row row, Size size, double resolut
 }
 
 template <Estimator E, class Team>
-CIG_NOINLINE Measures measure_in_double(Team team, Row row, int members, double resolution) {
+CIG_NOINLINE Measures<double> measure_in_double(Team team, Row row, int members, double resolution) {
   return measure<E, double>(team, row, Members<kMaxMembers>{members}, resolution);
 }
 
 template <class Team>
-CIG_NOINLINE Entropy measure_entropy_in_double(Team team, Row row, int members, double resolution) {
-  return measure_entropy<double>(team, row, Members<kMaxMembers>{members}, resolution);
+CIG_NOINLINE double measure_entropy_in_double(Team team, Row row, int members, double resolution) {
+  return measure_entropy<double>(team, row, Members<kMaxMembers>{members}, resolution).value;
 }
 
-// Whether the entropy's error could move it, or the gate, by most of a relative 1e-4.
-CIG_INLINE bool is_doubtful(Entropy entropy, double alpha) {
-  constexpr double kAllowed = 7e-5;
-  const double margin = alpha - entropy.value;
-  const bool gate_is_saturated = margin > 10 || margin < -Format<float>::kExpLimit - 1;
-  return entropy.error_bound > kAllowed * absolute(entropy.value) ||
-         (entropy.error_bound > kAllowed && !gate_is_saturated);
-}
+// What the outputs are made from, in single precision.
+template <class R>
+struct Reading {
+  R novelty;
+  R entropy;
+  R margin;  // alpha - entropy
+  R entropy_error;
+
+  static CIG_INLINE Reading of(const Measures<R>& found, double alpha) {
+    return {found.novelty, Lanes<R>::narrow(found.entropy.value),
+            Lanes<R>::narrow(alpha - found.entropy.value), found.entropy.error_bound};
+  }
+
+  CIG_INLINE auto failed() const { return (novelty + entropy) * 0 != 0; }
+
+  // Whether the entropy's error could move it, or a gate that is not saturated, by most of a relative 1e-4.
+  CIG_INLINE auto is_doubtful() const {
+    constexpr float kAllowed = 7e-5f, kClosed = -Format<float>::kExpLimit - 1, kOpen = 10;
+    return (entropy_error > kAllowed * absolute(entropy)) |
+           ((entropy_error > kAllowed) & (margin > kClosed) & (margin < kOpen));
+  }
+};
 
 CIG_INLINE double read_alpha(const Problem& problem) {
   if (problem.alpha_float32) return *problem.alpha_float32;
@@ -160,31 +193,51 @@ CIG_INLINE double read_alpha(const Problem& problem) {
 }
 
 template <Estimator E, class Team, class Size>
-CIG_INLINE void score_row(const Team& team, const Problem& problem, Size size, int64_t index, bool write) {
-  const Row row = Row::of(problem, index);
-  const double alpha = read_alpha(problem);
-  Measures found = measure<E, float>(team, row, size, problem.resolution);
+CIG_INLINE Reading<ResultOf<Team, float>> read_in_single(const Team& team, const Problem& problem, Size size,
+                                                         int64_t index) {
+  return Reading<ResultOf<Team, float>>::of(
+      measure<E, float>(team, Row::of(problem, index), size, problem.resolution), read_alpha(problem));
+}
 
+// Repeats in double precision whatever cannot be trusted.
+template <Estimator E, class Team>
+CIG_INLINE Reading<float> settle(const Team& team, const Problem& problem, int64_t index,
+                                 Reading<float> reading) {
+  const Row row = Row::of(problem, index);
+  const auto replace = [&](double novelty, double entropy) {
+    reading = Reading<float>::of({static_cast<float>(novelty), {entropy, 0}}, read_alpha(problem));
+  };
   // Teams in step repeat a pass together, but only those that need it keep the result.
-  const bool overflowed = (found.novelty + found.entropy.value) * 0 != 0;
-  const bool doubtful = !overflowed && is_doubtful(found.entropy, alpha);
-  if (team.anyone(overflowed)) {
-    const Measures again = measure_in_double<E>(team, row, size.count(), problem.resolution);
-    if (overflowed) found = again;
+  const bool failed = reading.failed();
+  const bool doubtful = !failed && reading.is_doubtful();
+  if (team.anyone(failed)) {
+    const Measures<double> again = measure_in_double<E>(team, row, problem.members, problem.resolution);
+    if (failed) replace(again.novelty, again.entropy.value);
   }
   if (team.anyone(doubtful)) {
-    const Entropy again = measure_entropy_in_double(team, row, size.count(), problem.resolution);
-    if (doubtful) found.entropy = again;
+    const double again = measure_entropy_in_double(team, row, problem.members, problem.resolution);
+    if (doubtful) replace(reading.novelty, again);
   }
-  if (!write) return;
+  return reading;
+}
 
-  const float novelty = static_cast<float>(found.novelty);
-  const float gate = sigmoid(static_cast<float>(alpha - found.entropy.value));
-  problem.out[index] = novelty;
-  problem.out[problem.rows + index] = static_cast<float>(found.entropy.value);
-  problem.out[2 * problem.rows + index] = gate;
-  problem.out[3 * problem.rows + index] =
-      novelty * gate * (problem.competence ? problem.competence[index] : 1);
+// Writes the row at `index`, and as many after it as R has further lanes.
+template <class R>
+CIG_INLINE void write_outputs(const Problem& problem, int64_t index, const Reading<R>& reading) {
+  const R competence = problem.competence ? Lanes<R>::load(problem.competence + index) : splat<R>(1);
+  const R gate = sigmoid(reading.margin);
+  Lanes<R>::store(problem.out + index, reading.novelty);
+  Lanes<R>::store(problem.out + problem.rows + index, reading.entropy);
+  Lanes<R>::store(problem.out + 2 * problem.rows + index, gate);
+  Lanes<R>::store(problem.out + 3 * problem.rows + index, reading.novelty * gate * competence);
+}
+
+// For a team whose lanes share the row.
+template <Estimator E, class Team, class Size>
+CIG_INLINE void score_row(const Team& team, const Problem& problem, Size size, int64_t index, bool write) {
+  const Reading<float> reading =
+      settle<E>(team, problem, index, read_in_single<E>(team, problem, size, index));
+  if (write) write_outputs(problem, index, reading);
 }
 
 }  // namespace

@@ -51,6 +51,17 @@ def one_member_far_below(shape):
     return torch.randn(shape), log_var
 
 
+def only_the_first_member_apart(shape):
+    """KL goes by way of the first member, so the others' small distances come from large terms."""
+    mean, log_var = 0.05 * torch.randn(shape), 0.05 * torch.randn(shape)
+    log_var[0] += 12 * torch.randn(shape[1:]).sign()
+    return mean, log_var
+
+
+def spreads_whose_product_overflows(shape):
+    return 1e6 * torch.randn(shape), uniform(shape, 1)
+
+
 def beyond_single_precision(shape):
     return torch.randn(shape), uniform(shape, 150)
 
@@ -67,6 +78,8 @@ CASES = [
     extreme_variances_by_member,
     extreme_variances_by_channel,
     one_member_far_below,
+    only_the_first_member_apart,
+    spreads_whose_product_overflows,
     beyond_single_precision,
     squares_that_overflow,
 ]
@@ -79,11 +92,19 @@ def first_entropy(log_var, **options):
 
 @pytest.mark.parametrize("resolution", [0.0, 0.02])
 def test_hard_inputs(kernel, estimator, resolution):
-    for shape in [(2, 2, 3), (5, 2, 48), (8, 2, 21), (11, 1, 5)]:
+    for shape in [(2, 2, 3), (3, 3, 9), (5, 3, 48), (8, 2, 21), (11, 1, 5), (3, 1, 170), (4, 1, 170)]:
         mean, log_var = (torch.cat(rows, 1) for rows in zip(*(case(shape) for case in CASES), strict=True))
         kernel.check(
             mean, log_var, first_entropy(log_var, resolution=resolution), estimator, resolution=resolution
         )
+
+
+@pytest.mark.parametrize("resolution", [0.0, 0.02])
+def test_kl_with_the_first_member_at_every_distance(kernel, resolution):
+    for shape in [(3, 40, 1), (5, 40, 7), (9, 10, 170)]:
+        mean, log_var = 0.01 * torch.randn(shape), 0.01 * torch.randn(shape)
+        log_var[0] += torch.linspace(-10, 10, shape[1])[:, None]
+        kernel.check(mean, log_var, 0.0, "kl", resolution=resolution)
 
 
 def test_every_ensemble_size(kernel, estimator):
@@ -154,6 +175,15 @@ def test_weights_and_competence(kernel, estimator):
         assert torch.equal(
             torch.stack(kernel.check(mean, log_var, alpha, estimator, **options)), torch.stack(clean)
         )
+
+
+@pytest.mark.parametrize("resolution", [0.0, 2.0])
+def test_runs_of_equal_weights(kernel, estimator, resolution):
+    weights = torch.tensor([1, 0.5, 0, 1, 3, 0]).repeat_interleave(torch.tensor([6, 1, 2, 9, 3, 1]))
+    for members, rows in [(3, 33), (4, 1)]:
+        mean, log_var = ordinary((members, rows, len(weights)))
+        alpha = first_entropy(log_var, resolution=resolution, weights=weights)
+        kernel.check(mean, log_var, alpha, estimator, resolution=resolution, weights=weights)
 
 
 @pytest.mark.parametrize("resolution", [0.0, 1.0])

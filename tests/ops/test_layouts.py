@@ -16,7 +16,7 @@ def draw(*shape, dtype=torch.float32):
 
 @pytest.mark.parametrize("members", [5, 3])
 def test_every_tail_and_geometry(kernel, members):
-    for channels in [1, 2, 3, 4, 7, 8, 12, 15, 16, 17, 31, 32, 33, 48, 65, 130]:
+    for channels in [1, 2, 3, 4, 7, 8, 12, 15, 16, 17, 31, 32, 33, 48, 65, 130, 161]:
         for rows in [1, 70]:
             shape = (members, rows, channels)
             kernel.check(draw(*shape), draw(*shape), 1.4 * channels, "moment", competence=torch.rand(rows))
@@ -56,6 +56,14 @@ def test_strides_and_dtypes(kernel, estimator, dtype):
         kernel.check(*make(lambda *shape: draw(*shape, dtype=dtype)), 11.0, estimator, resolution=0.1)
 
 
+@pytest.mark.parametrize("dtype", native.CPU_DTYPES, ids=str)
+def test_whole_blocks_of_strided_rows(kernel, dtype):
+    for members, channels in [(5, 7), (32, 21)]:  # The second takes several tiles.
+        mean = draw(33, members, channels + 2, dtype=dtype).transpose(0, 1)[..., 1:-1]
+        log_var = draw(members, 66, channels, dtype=dtype)[:, ::2]
+        kernel.check(mean, log_var, 1.4 * channels, "moment", competence=torch.rand(33))
+
+
 @pytest.mark.parametrize("layout", VIEWS)
 def test_views_are_not_copied(layout, monkeypatch):
     problems = []
@@ -83,11 +91,12 @@ def before_a_guard_page(tensor):
 
 @pytest.mark.parametrize("dtype", native.CPU_DTYPES, ids=str)
 def test_nothing_is_read_past_the_end(kernel, dtype):
-    for members, channels in [(5, 1), (5, 7), (3, 33)]:
-        mean, log_var = (before_a_guard_page(draw(members, 3, channels, dtype=dtype)) for _ in range(2))
-        log_var[0, 2, 0] = 60  # Sends the last row through the double-precision pass too.
-        weights, competence = before_a_guard_page(torch.rand(channels)), before_a_guard_page(torch.rand(3))
-        kernel.check(mean, log_var, 0.0, "moment", weights=weights, competence=competence)
+    for members, rows, channels in [(5, 3, 1), (5, 3, 7), (3, 3, 33), (3, 32, 7), (3, 32, 8)]:
+        mean, log_var = (before_a_guard_page(draw(members, rows, channels, dtype=dtype)) for _ in range(2))
+        weights, competence = before_a_guard_page(torch.rand(channels)), before_a_guard_page(torch.rand(rows))
+        for last_row in (0, 60):  # 60 sends it through the double-precision pass too.
+            log_var[0, -1, 0] = last_row
+            kernel.check(mean, log_var, 0.0, "moment", weights=weights, competence=competence)
 
 
 @pytest.mark.parametrize("strides", [(2**31 + 8, 16, 1), (16, 2**31 + 8, 1)])
