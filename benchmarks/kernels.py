@@ -1,140 +1,30 @@
-"""Times `ops.score` beside the textbook formulas in eager and compiled PyTorch.
+"""Times `ops.score` beside the textbook formulas in eager and compiled PyTorch, and prints Markdown tables.
 
-python benchmarks/kernels.py                      # every shape; writes results/kernels-<device>.json
-python benchmarks/kernels.py --quick              # one shape; writes nothing unless --out is given
-python benchmarks/kernels.py --shape 10,4096,64 --resolution 1 --dtype bfloat16
+python benchmarks/kernels.py            # the whole sweep; writes results/kernels-<device>.json and .png
+python benchmarks/kernels.py --quick    # one shape; writes nothing unless --out is given
+python benchmarks/kernels.py --shape 10,4096,64 --resolution 1 --weighted --dtype bfloat16
 """
 
 import argparse
-import itertools
 import json
-import math
 import platform
-import statistics
 import sys
 import time
-from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch import Tensor
+from kernel_sweep import cases, measure, report
 
 from cig_robot import ops
+from cig_robot.ops import selection
 
 Shape = tuple[int, int, int]  # K, B, D
-Scorer = Callable[[Tensor, Tensor, Tensor, str, float], tuple[Tensor, ...]]
-
-SHAPES: dict[str, list[Shape]] = {
-    "cpu": [(5, 8192, 48), (5, 64, 48), (5, 65536, 48), (10, 8192, 48), (5, 8192, 3), (5, 512, 1021)],
-    "cuda": [
-        (5, 131072, 48),
-        (5, 4096, 48),
-        (5, 1048576, 48),
-        (10, 131072, 48),
-        (5, 131072, 3),
-        (5, 8192, 1021),
-    ],
-}
-# Calls rotate through copies of the input that together outgrow a cache, unless the input is tiny.
-ROTATION_BYTES, MAX_COPIES = 256 * 2**20, 64
-ROUNDS = 7
 
 
-def textbook(
-    mean: Tensor, log_var: Tensor, alpha: Tensor, estimator: str, resolution: float
-) -> tuple[Tensor, ...]:
-    """What one would write for speed, with no care for cancellation."""
-    mean, log_var = mean.float(), log_var.float()
-    variance = log_var.exp()
-    if resolution:
-        variance = variance + resolution
-        log_var = variance.log()
-    log_det = log_var.sum(-1)
-    members, _, channels = mean.shape
-    if estimator == "moment":
-        spread = (mean - mean.mean(0)).square().mean(0)  # Tensor.var is far slower along this dimension.
-        novelty = ((spread + variance.mean(0)).log().sum(-1) - log_det.mean(0)) / 2
-    else:
-        squares = (mean[:, None] - mean).square()
-        if estimator == "kl":
-            distance = (
-                ((squares + variance[:, None]) / variance).sum(-1) + log_det - log_det[:, None] - channels
-            ) / 2
-        else:
-            pooled = (variance[:, None] + variance) / 2
-            distance = torch.add(pooled.log(), squares / pooled, alpha=0.25).sum(-1) / 2
-            distance = distance - (log_det[:, None] + log_det) / 4
-        novelty = math.log(members) - (-distance).logsumexp(1).mean(0)
-    entropy = (log_det.mean(0) + channels * math.log(2 * math.pi * math.e)) / 2
-    gate = torch.sigmoid(alpha - entropy)
-    return novelty, entropy, gate, novelty * gate
-
-
-def fused(
-    mean: Tensor, log_var: Tensor, alpha: Tensor, estimator: str, resolution: float
-) -> tuple[Tensor, ...]:
-    return ops.score(mean, log_var, alpha, estimator, resolution=resolution)
-
-
-def seconds_per_call(call: Callable[[], object], calls: int, options: argparse.Namespace) -> float:
-    """Includes Python's share, and on a card the wait for the last call."""
-    clock = time.thread_time if options.thread_time else time.perf_counter
-    wait = torch.cuda.synchronize if options.device == "cuda" else lambda: None
-    wait()
-    start = clock()
-    for _ in range(calls):
-        call()
-    wait()
-    return (clock() - start) / calls
-
-
-def microseconds(
-    contenders: dict[str, Callable[[], object]], options: argparse.Namespace
-) -> dict[str, float]:
-    """Medians over rounds in which the contenders take turns, so that they share any disturbance."""
-    calls = {name: math.ceil(0.05 / seconds_per_call(call, 2, options)) for name, call in contenders.items()}
-    rounds = [
-        {name: seconds_per_call(call, calls[name], options) for name, call in contenders.items()}
-        for _ in range(ROUNDS)
-    ]
-    return {name: round(1e6 * statistics.median(times[name] for times in rounds), 1) for name in contenders}
-
-
-def measure(shape: Shape, estimator: str, options: argparse.Namespace) -> dict[str, Any]:
-    torch.manual_seed(0)
-    inputs = torch.randn(2, *shape, device=options.device).mul_(0.2).to(getattr(torch, options.dtype))
-    # Rows from both ends are checked. Alpha is their entropy, so the gate is open and sensitive.
-    checked = [*range(min(shape[1], 64)), -1]
-    mean, log_var = inputs[:, :, checked].double()
-    alpha = ops.reference.score(mean, log_var, 0.0, resolution=options.resolution).entropy.mean().float()
-    expected = torch.stack(
-        ops.reference.score(mean, log_var, alpha, estimator, resolution=options.resolution)
-    )
-
-    torch.compiler.reset()
-    scorers: dict[str, Scorer] = {
-        "kernel": fused,
-        "eager": textbook,
-        "compiled": torch.compile(textbook, fullgraph=True, dynamic=False),
-    }
-    count = min(MAX_COPIES, math.ceil(ROTATION_BYTES / inputs.nbytes))
-    copies = [inputs.clone() for _ in range(count)]
-    rotation = itertools.cycle([copy.unbind() for copy in copies])
-
-    def bind(scorer: Scorer) -> Callable[[], tuple[Tensor, ...]]:
-        def call() -> tuple[Tensor, ...]:
-            mean, log_var = next(rotation)
-            return scorer(mean, log_var, alpha, estimator, options.resolution)
-
-        return call
-
-    contenders: dict[str, Callable[[], Any]] = {name: bind(scorer) for name, scorer in scorers.items()}
-    for name, call in contenders.items():
-        rtol, atol = (1e-4, 1e-9) if name == "kernel" else (1e-2, 1e-4)
-        torch.testing.assert_close(torch.stack(call())[:, checked].double(), expected, rtol=rtol, atol=atol)
-    contenders["read"] = lambda: [tensor.sum() for tensor in next(rotation)]
-    return {"shape": list(shape), "estimator": estimator, "microseconds": microseconds(contenders, options)}
+def after_the_card() -> float:
+    torch.cuda.synchronize()
+    return time.perf_counter()
 
 
 def hardware(device: str) -> str:
@@ -155,52 +45,81 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--device", choices=SHAPES, default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--quick", action="store_true", help="time only the first shape")
-    parser.add_argument("--shape", type=shape_of, action="append", metavar="K,B,D", help="may be repeated")
+    parser.add_argument("--device", choices=["cpu", "cuda"], help="by default, each one that has a kernel")
     parser.add_argument("--estimator", choices=ops.ESTIMATORS, action="append", help="may be repeated")
-    parser.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], default="float32")
-    parser.add_argument("--resolution", type=float, default=0.0)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument(
         "--thread-time", action="store_true", help="one thread's CPU time, for a busy machine"
     )
-    parser.add_argument("--out", type=Path, help="the data file")
+    parser.add_argument("--out", type=Path, metavar="FOLDER", help="for the data and the plot")
+    instead = parser.add_argument_group("instead of the sweep")
+    instead.add_argument("--quick", action="store_true", help="only the first shape")
+    instead.add_argument("--shape", type=shape_of, action="append", metavar="K,B,D", help="may be repeated")
+    instead.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], default="float32")
+    instead.add_argument("--resolution", type=float, default=0.0)
+    instead.add_argument("--weighted", action="store_true", help="with channel weights")
     options = parser.parse_args()
-    if options.thread_time and options.device != "cpu":
-        parser.error("--thread-time needs --device cpu")
-    is_standard = options.dtype == "float32" and not (
-        options.quick or options.shape or options.estimator or options.resolution
-    )
-    if options.out is None and is_standard:
-        options.out = Path(__file__).parent / "results" / f"kernels-{options.device}.json"
+
+    options.sweep = not (options.quick or options.shape)
+    if options.sweep and (options.dtype != "float32" or options.resolution or options.weighted):
+        parser.error("--dtype, --resolution and --weighted need --shape or --quick")
+    if options.device == "cuda" and (options.thread_time or not torch.cuda.is_available()):
+        parser.error("--device cuda needs a card, and cannot go with --thread-time")
+    if options.out is None and options.sweep and not (options.estimator or options.thread_time):
+        options.out = Path(__file__).parent / "results"
     return options
+
+
+def chosen_cases(device: str, options: argparse.Namespace) -> list[cases.Case]:
+    if options.sweep:
+        return cases.standard(device)
+    main = cases.headline(device)
+    shapes: list[Shape] = options.shape or [(main.members, main.rows, main.channels)]
+    return [
+        cases.Case(*shape, options.dtype, options.resolution, options.weighted, compiled=True)
+        for shape in shapes
+    ]
+
+
+def run(device: str, options: argparse.Namespace) -> None:
+    clock = (
+        after_the_card if device == "cuda" else time.thread_time if options.thread_time else time.perf_counter
+    )
+    bandwidth = measure.read_bandwidth(device, clock)
+    setting = {
+        "command": " ".join(["python", "benchmarks/kernels.py", *sys.argv[1:]]),
+        "hardware": hardware(device),
+        "kernel": ops.kernel_name(device),
+        "torch": torch.__version__,
+        "threads": torch.get_num_threads(),
+        "read_gigabytes_per_second": round(bandwidth / 1e9, 1),
+    }
+    results: list[measure.Result] = []
+    for case in chosen_cases(device, options):
+        print(f"timing {case}", file=sys.stderr)
+        results += measure.measure(case, options.estimator or ops.ESTIMATORS, device, clock, bandwidth)
+    print(
+        ", ".join(f"{name}: {value}" for name, value in setting.items()), report.markdown(results), sep="\n\n"
+    )
+
+    if options.out:
+        options.out.mkdir(parents=True, exist_ok=True)
+        data = options.out / f"kernels-{device}.json"
+        data.write_text(json.dumps(setting | {"results": list(map(asdict, results))}, indent=1) + "\n")
+        if options.sweep:
+            title = f"ops.score: {setting['kernel']} on {setting['hardware']}"
+            report.plot(results, title, data.with_suffix(".png"))
 
 
 def main() -> None:
     options = parse_options()
     torch.set_num_threads(1 if options.thread_time else options.threads)
-    setting = {
-        "command": " ".join(["python", "benchmarks/kernels.py", *sys.argv[1:]]),
-        "hardware": hardware(options.device),
-        "kernel": ops.kernel_name(options.device),
-        "torch": torch.__version__,
-        "threads": torch.get_num_threads(),
-        "dtype": options.dtype,
-        "resolution": options.resolution,
-    }
-    print(", ".join(f"{name}: {value}" for name, value in setting.items()))
-    print("Microseconds a call. `read` only sums the inputs. In brackets: times as long as the kernel.")
-    results = []
-    shapes = options.shape or SHAPES[options.device][: 1 if options.quick else None]
-    for shape, estimator in itertools.product(shapes, options.estimator or ops.ESTIMATORS):
-        results.append(measure(shape, estimator, options))
-        times = results[-1]["microseconds"]
-        columns = (f"{name} {value:9.1f} ({value / times['kernel']:5.2f})" for name, value in times.items())
-        print(f"{shape!s:18} {estimator:13}", *columns, sep="  ", flush=True)
-    if options.out:
-        options.out.parent.mkdir(parents=True, exist_ok=True)
-        options.out.write_text(json.dumps(setting | {"results": results}, indent=1) + "\n")
+    with_card = torch.cuda.is_available() and not options.thread_time
+    for device in [options.device] if options.device else ["cpu", "cuda"] if with_card else ["cpu"]:
+        if ops.kernel_name(device) == "reference":
+            print(f"not timing {device}: {selection.why_no_kernel(torch.device(device))}", file=sys.stderr)
+        else:
+            run(device, options)
 
 
 if __name__ == "__main__":

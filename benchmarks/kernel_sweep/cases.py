@@ -1,0 +1,54 @@
+"""What is timed."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Case:
+    members: int
+    rows: int
+    channels: int
+    dtype: str = "float32"
+    resolution: float = 0.0
+    weighted: bool = False
+    compiled: bool = False  # Whether torch.compile runs too. It takes seconds to compile each case.
+    sweep: str | None = None  # The field that this case varies, if it is a point of the plot.
+
+    def __str__(self) -> str:
+        notes = [
+            self.dtype if self.dtype != "float32" else "",
+            f"resolution {self.resolution:g}" if self.resolution else "",
+            "weights" if self.weighted else "",
+        ]
+        return ", ".join([f"{self.members} × {self.rows:,} × {self.channels:,}", *filter(None, notes)])
+
+
+def headline(device: str) -> Case:
+    return Case(5, 131072 if device == "cuda" else 8192, 48, compiled=True)
+
+
+def standard(device: str) -> list[Case]:
+    main = headline(device)
+    default_bonus = Case(3, 2048, 100, resolution=2.0, weighted=True, compiled=True)
+    half_types = ["bfloat16", "float16"] if device == "cuda" else ["bfloat16"]
+    return [
+        main,
+        default_bonus,
+        replace(default_bonus, rows=512, channels=40, compiled=False),
+        replace(main, channels=3),
+        replace(main, rows=64),
+        replace(main, members=10, rows=main.rows // 4),
+        *(Case(members, main.rows // 16, 48, sweep="members") for members in (2, 3, 4, 5, 10, 17, 32)),
+        *(Case(5, main.rows // 8, size, sweep="channels") for size in (3, 7, 17, 48, 101, 161, 511, 1024)),
+        *(Case(5, rows, 48, sweep="rows") for rows in (1, 7, 64, 1000, 16384, 2**20)),
+        # The corners, where one end of a range meets another.
+        *(Case(members, 1, channels) for members in (2, 32) for channels in (3, 1024)),
+        Case(2, 2**20, 3),
+        Case(2, main.rows // 32, 1024),
+        Case(32, main.rows // 8, 3),
+        *(
+            Case(*shape, dtype)
+            for dtype in half_types
+            for shape in [(5, main.rows, 48), (2, main.rows, 3), (2, main.rows // 32, 1021), (5, 1, 48)]
+        ),
+    ]
