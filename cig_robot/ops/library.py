@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from cig_robot.ops import native, reference
+from cig_robot.ops import native, reference, selection
 from cig_robot.ops.interface import Score, check_arguments, check_types
 
 _SCHEMA = (
@@ -68,7 +68,7 @@ def _check(mean: Tensor, log_var: Tensor, alpha_tensor: Tensor | None, alpha: fl
 
 def _run(mean: Tensor, *arguments: Any) -> Tensor:
     _check(mean, *arguments)
-    if mean.is_cpu or (mean.is_cuda and native.has_cuda_kernel(mean.get_device())):
+    if mean.is_cpu or (mean.is_cuda and selection.uses_cuda_kernel(mean.get_device())):
         return native.score(mean, *arguments)
     return _run_reference(mean, *arguments)
 
@@ -84,8 +84,8 @@ def _run_reference(
     competence: Tensor | None,
 ) -> Tensor:
     warnings.warn(
-        f"this install of cig-robot has no kernel that runs on {mean.device}, so ops.score uses the much"
-        " slower PyTorch reference. For an NVIDIA card, reinstall with an nvcc that its driver supports.",
+        f"ops.score uses the much slower PyTorch reference on {mean.device}:"
+        f" {selection.why_no_kernel(mean.device)}.",
         stacklevel=1,
     )
     found = reference.score(

@@ -1,59 +1,19 @@
-"""Hands checked tensors to the native module, and says what that module can run."""
+"""Hands checked tensors to the native module."""
 
-import functools
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from cig_robot.ops import threads
+from cig_robot.ops import selection, threads
+from cig_robot.ops.extension import kernels
 from cig_robot.ops.interface import ESTIMATORS
 
-try:
-    import _cig_kernels
-except ModuleNotFoundError as error:
-    raise ImportError(
-        "cig-robot's native module is not built: run `pip install .` in the checkout"
-    ) from error
-
-MAX_MEMBERS: int = _cig_kernels.MAX_MEMBERS
+MAX_MEMBERS: int = kernels.MAX_MEMBERS
 MAX_CHANNELS = 2**30
 # In the order of the native module's enumeration. The CPU kernels read the first two.
 CUDA_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 CPU_DTYPES = CUDA_DTYPES[:2]
-
-_CPU_KERNELS: dict[str, bool] = _cig_kernels.CPU_KERNELS
-_CPU_KERNEL = next(name for name, usable in _CPU_KERNELS.items() if usable)
-
-
-def kernel_name(device: torch.device | str) -> str:
-    """What `score` runs on a device: "cuda", "avx512", "avx2", "baseline" or "reference"."""
-    device = torch.device(device)
-    if device.type == "cpu":
-        return _CPU_KERNEL
-    if device.type == "cuda":
-        if not torch.cuda.is_available():
-            raise RuntimeError(f"device {device} was asked for, but torch finds no CUDA device")
-        if has_cuda_kernel(torch.cuda.current_device() if device.index is None else device.index):
-            return "cuda"
-    return "reference"
-
-
-def build_info() -> dict[str, Any]:
-    """What this install was built with, and which of its CPU kernels this processor can run."""
-    return {
-        "cpu_kernels_built": list(_CPU_KERNELS),
-        "cpu_kernels_usable": [name for name, usable in _CPU_KERNELS.items() if usable],
-        "cpu_threads": threads.available()[0],
-        "cuda_version": _cig_kernels.CUDA_VERSION,
-        "cuda_architectures": _cig_kernels.CUDA_ARCHITECTURES.split(),
-    }
-
-
-@functools.cache
-def has_cuda_kernel(device_index: int) -> bool:
-    return _cig_kernels.CUDA_VERSION is not None and _cig_kernels.cuda_runs_on(device_index)
 
 
 def score(
@@ -107,10 +67,10 @@ def score(
 
 def _launch(problem: tuple[float, ...], device_index: int) -> None:
     if device_index < 0:
-        _cig_kernels.score_cpu(problem, _CPU_KERNEL, *threads.available())
+        kernels.score_cpu(problem, selection.cpu_kernel(), *threads.available())
     else:
         # The call that torch.compile's own kernels use; `current_stream` builds an object each time.
-        _cig_kernels.score_cuda(problem, device_index, torch._C._cuda_getCurrentRawStream(device_index))
+        kernels.score_cuda(problem, device_index, torch._C._cuda_getCurrentRawStream(device_index))
 
 
 def _as_rows(tensor: Tensor, rows: int) -> Tensor:

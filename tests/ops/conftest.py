@@ -1,6 +1,7 @@
 """The `kernel` fixture runs `ops.score` on each back end in turn, real or emulated."""
 
 import ctypes
+import functools
 import os
 import shlex
 import struct
@@ -11,7 +12,7 @@ import pytest
 import torch
 
 from cig_robot import ops
-from cig_robot.ops import native
+from cig_robot.ops import native, selection
 
 HERE = Path(__file__).parent
 EMULATIONS = {"16-lanes": "sixteen_lanes.cpp", "emulated-cuda": "emulate_cuda.cpp"}
@@ -66,7 +67,7 @@ class Kernel:
 
 
 @pytest.fixture(params=[*ops.build_info()["cpu_kernels_usable"], *EMULATIONS, "cuda"])
-def kernel(request, monkeypatch, emulation_library):
+def kernel(request, monkeypatch, emulation_library, opted_in):
     name = request.param
     if name == "cuda":
         if not torch.cuda.is_available():
@@ -83,13 +84,21 @@ def kernel(request, monkeypatch, emulation_library):
         if name == "emulated-cuda":
             monkeypatch.setattr(native, "CPU_DTYPES", native.CUDA_DTYPES)
     else:
-        monkeypatch.setattr(native, "_CPU_KERNEL", name)
+        monkeypatch.setattr(selection, "cpu_kernel", lambda: name)
     return Kernel(name)
 
 
 @pytest.fixture(params=ops.ESTIMATORS)
 def estimator(request):
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def opted_in(monkeypatch):
+    """Kernels that are off by default are tested wherever their hardware is."""
+    monkeypatch.setenv(selection.OPT_IN, "1")
+    for name in ("cpu_kernel", "uses_cuda_kernel"):  # Other tests' choices stay as they were cached.
+        monkeypatch.setattr(selection, name, functools.cache(getattr(selection, name).__wrapped__))
 
 
 @pytest.fixture(autouse=True)

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from cig_robot import ops
+from cig_robot.ops import native, selection
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -44,6 +45,16 @@ def test_a_graph_replays_with_new_inputs_and_alpha(estimator):
     alpha.fill_(68)
     graph.replay()
     assert_matches_reference(found, *inputs, 68.0, estimator)
+
+
+def test_without_the_opt_in_a_card_takes_the_reference(monkeypatch, recwarn):
+    monkeypatch.delenv(selection.OPT_IN)
+    monkeypatch.setattr(selection, "UNPROVEN", ("cuda",))
+    monkeypatch.delattr(native, "_launch")
+    inputs = draw(5, 10, 4)
+    assert_matches_reference(ops.score(*inputs, 68.0), *inputs, 68.0)
+    assert ops.kernel_name("cuda") == "reference"
+    assert selection.OPT_IN in str(recwarn.pop(UserWarning).message)
 
 
 def test_alpha_may_stay_on_the_cpu():

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from cig_robot import ops
-from cig_robot.ops import library, native
+from cig_robot.ops import library, selection
 
 
 def arguments(**changes):
@@ -105,7 +105,7 @@ def test_reports_the_fastest_usable_kernel():
 
 @pytest.mark.parametrize("name", ops.build_info()["cpu_kernels_built"])
 def test_each_cpu_kernel_runs_or_is_refused(name, monkeypatch):
-    monkeypatch.setattr(native, "_CPU_KERNEL", name)
+    monkeypatch.setattr(selection, "cpu_kernel", lambda: name)
     if name not in ops.build_info()["cpu_kernels_usable"]:
         with pytest.raises(ValueError, match=name):
             ops.score(**arguments())
