@@ -35,7 +35,7 @@ def build_info() -> dict[str, Any]:
         "cpu_threads": threads.available()[0],
         "cuda_version": kernels.CUDA_VERSION,
         "cuda_architectures": kernels.CUDA_ARCHITECTURES.split(),
-        "kernels_switched_off": list(switched_off()),
+        "kernels_off": list(switched_off()),
     }
 
 

@@ -29,13 +29,13 @@ def names():
 def test_kernels_that_have_never_run_are_off_by_default(monkeypatch):
     monkeypatch.delenv("CIG_UNPROVEN_KERNELS")
     assert names() == ("avx2", "reference")
-    assert ops.build_info()["kernels_switched_off"] == ["avx512", "cuda"]
+    assert ops.build_info()["kernels_off"] == ["avx512", "cuda"]
     assert "CIG_UNPROVEN_KERNELS=1" in selection.why_no_kernel(torch.device("cuda:0"))
 
 
 def test_the_opt_in_switches_them_on():
     assert names() == ("avx512", "cuda")
-    assert ops.build_info()["kernels_switched_off"] == []
+    assert ops.build_info()["kernels_off"] == []
 
 
 def test_a_kernel_taken_off_the_list_is_the_default(monkeypatch):
