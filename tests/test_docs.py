@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The other pages' examples train for minutes.
 QUICK_PAGES = [
+    "own-robot",
     "README.md",
     *(
         f"docs/{name}.md"

@@ -3,24 +3,28 @@
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from cig_robot import ops
 from cig_robot.bonuses.base import Transitions
 from cig_robot.bonuses.dynamics import DynamicsBonus
 from cig_robot.bonuses.learned import Sample
-from cig_robot.models.networks import Ensemble, GaussianEnsemble, in_chunks
+from cig_robot.models.atlas import Atlas, Reading
+from cig_robot.models.networks import GaussianEnsemble, in_chunks
 from cig_robot.models.noise_filter import NoiseFilter
 from cig_robot.models.statistics import Moments
 from cig_robot.settings import CIGSettings
+from cig_robot.spaces import Levers
 
-FACTORS = ("novelty", "learnability", "competence")
-PRIOR_HIDDEN = (64,)
-PRIOR_SCALE = 2.0
+FIGURES = ("disagreement", "rarity", "prospect", "novelty", "learnability", "competence")
+# Of the atlas's novelty, this share is for what lies ahead, and the rest for where the step ends.
+PROSPECT_SHARE = 1 / 3
 # Below this the likelihood's gradient would grow without bound on whatever is predicted exactly.
 VARIANCE_FLOOR = 0.05
 # A channel that is noise keeps this much of its loss, so that it can yet prove predictable.
 MIN_LOSS_WEIGHT = 0.1
+# The filter is an estimate, so up to this share of what it removes may turn up in what it leaves.
+FILTER_LEAK = 0.04
 GATE_ROWS = 512
 GATE_RATE = 0.5
 # Where α stands until it has been learnt: no entropy reaches it.
@@ -36,6 +40,8 @@ class CIG(DynamicsBonus[CIGSettings]):
     default_settings = CIGSettings()
     # Measured from the least entropy that the resolution allows, so that it outlasts changes of weights.
     alpha: Tensor
+    # Nats of novelty for a unit of the atlas's rarity, and of its prospect.
+    exchange: Tensor
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -44,40 +50,56 @@ class CIG(DynamicsBonus[CIGSettings]):
 
     def _build_networks(self) -> None:
         settings, size = self.settings, self.observations.size
-        self.ensemble = GaussianEnsemble(
-            settings.members, self.input_size, settings.hidden, size + settings.prior_size
-        )
-        self.prior = Ensemble(settings.members, size, PRIOR_HIDDEN, settings.prior_size).requires_grad_(False)
+        self.ensemble = GaussianEnsemble(settings.members, self.input_size, settings.hidden, size)
         self.noise = NoiseFilter(size) if settings.noise_filter else None
-        self.factors = Moments(len(FACTORS))
+        continuous = isinstance(self.actions, Levers)
+        self.atlas_weight = settings.continuous_atlas_weight if continuous else settings.discrete_atlas_weight
+        self.atlas = Atlas(settings.places, size) if self.atlas_weight or settings.progress_weight else None
+        self.figures = Moments(len(FIGURES))
         self.register_buffer("alpha", torch.tensor(OPEN))
+        self.register_buffer("exchange", torch.zeros(2))
 
     def _novelty(self, batch: Transitions, remember: bool, ordered: bool) -> Tensor:
-        size, weights = self.observations.size, self._weights()
+        obs, action, next_obs, _, valid, q_variance = (part.flatten(0, 1) for part in batch)
+        settings, weights = self.settings, self._weights()
         learns_noise = remember and self.noise is not None
+        if self.atlas is None:
+            reading = Reading(*obs.new_zeros(3, len(obs)))
+        else:
+            reading = self.atlas(obs, next_obs, self._metric, valid if remember else None)
+        recalled = self.exchange[0] * reading.rarity + self.exchange[1] * reading.prospect
+        competence = torch.exp(-settings.beta * q_variance) * (
+            1 + settings.progress_weight * reading.progress
+        )
 
-        def evaluate(obs: Tensor, action: Tensor, competence: Tensor) -> Tensor:
+        def evaluate(obs: Tensor, action: Tensor, competence: Tensor, recalled: Tensor) -> Tensor:
             mean, log_var = self._predict(obs, action)
             score = self._score(mean, log_var, weights, competence)
-            columns = torch.stack([score.reward, score.novelty, score.gate, competence], 1)
-            return torch.cat([columns, mean[..., :size].mean(0)], 1) if learns_noise else columns
+            reward = score.reward + recalled * score.gate * competence
+            columns = torch.stack([reward, score.novelty, score.gate], 1)
+            return torch.cat([columns, mean.mean(0)], 1) if learns_noise else columns
 
-        obs, competence = self._denoised(batch.obs), torch.exp(-self.settings.beta * batch.q_variance)
-        results = in_chunks(evaluate, *(part.flatten(0, 1) for part in (obs, batch.action, competence)))
-        results = results.unflatten(0, batch.valid.shape)
-        reward, factors, change = results.tensor_split([1, 1 + len(FACTORS)], -1)
+        seen = self._denoised(obs)
+        results = in_chunks(evaluate, seen, action, competence, recalled)
+        reward, disagreement, gate = results[:, :3].unbind(1)
         if remember:
-            self.factors.add(factors, batch.valid)
+            figures = (
+                disagreement,
+                reading.rarity,
+                reading.prospect,
+                disagreement + recalled,
+                gate,
+                competence,
+            )
+            self.figures.add(torch.stack(figures, 1), valid)
             if self.noise is not None:
-                forecast = obs + self.normalise_change.restore(change)
-                self.noise.add(batch.obs, forecast, batch.next_obs, batch.valid)
-        return reward.squeeze(-1)
+                self.noise.add(obs, seen + self.normalise_change.restore(results[:, 3:]), next_obs, valid)
+        return reward.view_as(batch.valid)
 
     def _loss(self, sample: Sample) -> Tensor:
         settings, obs = self.settings, self._denoised(sample.obs)
         mean, log_var = self._predict(obs, sample.action)
-        target = nn.functional.pad(self._targets(obs, sample.next_obs), (0, settings.prior_size))
-        error = (mean - target).square()
+        error = (mean - self._targets(obs, sample.next_obs)).square()
         floor = min(VARIANCE_FLOOR, settings.resolution)
         variance = log_var.exp() + floor
         if settings.mean_loss == "squared":
@@ -87,11 +109,19 @@ class CIG(DynamicsBonus[CIGSettings]):
         return loss.mean((0, 1)) @ self._weights().clamp(min=MIN_LOSS_WEIGHT) / loss.shape[-1]
 
     def _learn(self) -> dict[str, Tensor]:
-        figures = dict(zip(FACTORS, self.factors.mean.float(), strict=True))
-        self.factors.fade(0)
+        means = self.figures.mean.float()
+        figures = dict(zip(FIGURES, means, strict=True))
+        self.figures.fade(0)
         if self.noise is not None:
             self.noise.refresh(self.fresh_rows() / self.rows_seen.clamp(min=1))
             figures["noise_channels"] = (1 - self.noise.channel_weights()).sum()
+        if self.atlas is not None:
+            self.atlas.refresh(self._metric, self.random)
+            exchange = self.atlas_weight * means[0] / means[1:3].clamp(min=1e-12)
+            exchange[0] *= 1 - PROSPECT_SHARE
+            exchange[1] *= PROSPECT_SHARE
+            self.exchange.copy_(torch.where(self.fresh_rows() > 0, exchange, self.exchange))
+            figures["reach"] = self.atlas.reach.clone()
         figures |= super()._learn()
         self._learn_alpha()
         return figures | {"alpha": self.alpha.clone()}
@@ -107,19 +137,23 @@ class CIG(DynamicsBonus[CIGSettings]):
     def _denoised(self, obs: Tensor) -> Tensor:
         return obs if self.noise is None else self.noise(obs)
 
+    def _metric(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        """What the filter leaves of a noisy channel is still noisy, so that channel counts for little."""
+        if self.noise is None:
+            return self.normalise_obs(obs), obs.new_zeros(obs.shape[:-1])
+        weights, clean = self.noise.channel_weights(), self.normalise_obs(self.noise(obs))
+        blur = FILTER_LEAK * ((self.normalise_obs(obs) - clean) * ~self.noise.given).norm(dim=-1)
+        return clean * (weights / weights.amax().clamp(min=1e-6)).square(), blur
+
     def _predict(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        inputs, size = self._inputs(obs, action), self.observations.size
-        mean, log_var = self.ensemble.predict(inputs, detach_variance=self.settings.mean_loss == "squared")
-        if self.settings.prior_size:
-            mean[..., size:].add_(self.prior(inputs[..., :size]), alpha=PRIOR_SCALE)
-        return mean, log_var
+        detached = self.settings.mean_loss == "squared"
+        return self.ensemble.predict(self._inputs(obs, action), detach_variance=detached)
 
     def _weights(self) -> Tensor:
-        """One for each of the ensemble's outputs."""
-        weights = self.alpha.new_ones(self.observations.size + self.settings.prior_size)
-        if self.noise is not None:
-            weights[: self.observations.size] = self.noise.channel_weights()
-        return weights
+        """One for each channel."""
+        if self.noise is None:
+            return self.alpha.new_ones(self.observations.size)
+        return self.noise.channel_weights()
 
     def _least_entropy(self, weights: Tensor) -> Tensor:
         return weights.sum() * 0.5 * math.log(2 * math.pi * math.e * self.settings.resolution)

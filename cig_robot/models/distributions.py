@@ -46,9 +46,13 @@ class Gaussian(nn.Module):
         """Per action dimension."""
         return (self.log_std.mean() + 0.5 * math.log(2 * math.pi * math.e)).expand(outputs.shape[:-1])
 
-    def overshoot(self, outputs: Tensor) -> Tensor:
+    def saturation(self, outputs: Tensor) -> Tensor:
         """How far the means lie past the bounds, where every sample would be clipped alike."""
         return ((outputs.abs() - 1).relu() * self.bounded).square().mean(-1)
+
+    def effort(self, sample: Tensor) -> Tensor:
+        """The square of each entry of the action taken."""
+        return torch.where(self.bounded, sample.clamp(-1, 1), sample).square()
 
     def deviation(self, outputs: Tensor, sample: Tensor) -> Tensor:
         """A sample less its expected value."""
@@ -92,8 +96,13 @@ class Categorical(nn.Module):
         log_probs = self._log_probs(outputs)
         return -(log_probs.exp() * log_probs).sum(-1) / len(self._options)
 
-    def overshoot(self, outputs: Tensor) -> Tensor:
-        return outputs.new_zeros(outputs.shape[:-1])
+    def saturation(self, outputs: Tensor) -> Tensor:
+        """The cross-entropy from uniform choices. Unlike entropy, it lifts a choice that died out."""
+        return -self._log_probs(outputs).mean(-1)
+
+    def effort(self, sample: Tensor) -> Tensor:
+        """No choice is larger than another."""
+        return sample.new_zeros(*sample.shape[:-1], len(self._options))
 
     def deviation(self, outputs: Tensor, sample: Tensor) -> Tensor:
         """A sample less its expected value."""

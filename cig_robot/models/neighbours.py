@@ -33,15 +33,27 @@ class Neighbours(nn.Module):
 
     def forward(self, queries: Tensor) -> Tensor:
         """`[rows]` distances for `[rows, width]` queries."""
+        return self._search(queries)[1].amax(-1)
+
+    def nearest(self, queries: Tensor) -> tuple[Tensor, Tensor]:
+        """`[rows, rank]` points and their distances, in no order. A missing point is infinitely far."""
+        found, distances = self._search(queries)
+        return found, torch.where(self.points[found, -1].isinf(), math.inf, distances)
+
+    def _search(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         rows = max((_CPU_DISTANCES if queries.is_cpu else _GPU_DISTANCES) // len(self.points), 1)
         lifted = nn.functional.pad(-2 * queries, (0, 1), value=1)
-        nearest = torch.cat([self._nearest(piece) for piece in lifted.split(rows)])
+        found = torch.cat([self._nearest(piece) for piece in lifted.split(rows)])
         # The product cancels badly between close points, so the few that matter are measured again.
-        return (self.points[nearest, :-1] - queries[:, None]).square_().sum(-1).amax(-1).sqrt_()
+        return found, torch.linalg.vector_norm(self.points[found, :-1] - queries[:, None], dim=-1)
 
     def _nearest(self, lifted: Tensor) -> Tensor:
         order = (lifted @ self.points.T).view(-1, _GROUP_SIZE, self._groups)
-        groups = order.amin(1).topk(self.rank, largest=False, sorted=False).indices
-        candidates = order.gather(2, groups[:, None].expand(-1, _GROUP_SIZE, -1))
-        best = candidates.flatten(1).topk(self.rank, largest=False, sorted=False).indices
+        groups = self._least(order.amin(1))
+        best = self._least(order.gather(2, groups[:, None].expand(-1, _GROUP_SIZE, -1)).flatten(1))
         return best // self.rank * self._groups + groups.gather(1, best % self.rank)
+
+    def _least(self, rows: Tensor) -> Tensor:
+        if self.rank == 1:
+            return rows.argmin(1, keepdim=True)
+        return rows.topk(self.rank, largest=False, sorted=False).indices

@@ -1,4 +1,4 @@
-"""Finds the directions of an observation that nothing predicts, and removes them."""
+"""Finds the directions of an observation that nothing predicts, and removes them, with the goals."""
 
 import math
 
@@ -13,6 +13,7 @@ UNEXPLAINED = (0.85, 0.93)
 MAX_BLOCK = 256
 # In units of a channel's variance. Directions that hardly vary count as explained, and stay.
 RIDGE = 1e-4
+MIN_STD = 1e-4
 
 
 class NoiseFilter(nn.Module):
@@ -25,6 +26,8 @@ class NoiseFilter(nn.Module):
     centre: Tensor
     peak: Tensor
     removal: Tensor
+    # Channels that differ between episodes and never move within one, such as a goal.
+    given: Tensor
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -35,14 +38,16 @@ class NoiseFilter(nn.Module):
         self.register_buffer("centre", torch.zeros(size))
         self.register_buffer("peak", torch.zeros(self.blocks, self.width))
         self.register_buffer("removal", torch.zeros(self.blocks, self.width, self.width))
+        self.register_buffer("given", torch.zeros(size, dtype=torch.bool))
 
     def forward(self, obs: Tensor) -> Tensor:
         noise = self._split(obs - self.centre).transpose(0, 1) @ self.removal
-        return obs - noise.transpose(0, 1).flatten(1)[:, : self.size].view_as(obs)
+        clean = obs - noise.transpose(0, 1).flatten(1)[:, : self.size].view_as(obs)
+        return torch.where(self.given, self.centre, clean)
 
     def channel_weights(self) -> Tensor:
         """The share of each channel that passes."""
-        return (1 - self.removal.diagonal(dim1=1, dim2=2).flatten()[: self.size]).clamp(0, 1)
+        return (1 - self.removal.diagonal(dim1=1, dim2=2).flatten()[: self.size]).clamp(0, 1) * ~self.given
 
     def add(self, obs: Tensor, forecast: Tensor, next_obs: Tensor, valid: Tensor) -> None:
         self.moments.add(torch.cat([self._split(part) for part in (obs, forecast, next_obs)], -1), valid)
@@ -53,7 +58,7 @@ class NoiseFilter(nn.Module):
         """Fit the filter. `fresh_share` of all rows so far came since the last fit."""
         known = 2 * self.width
         covariance = self.moments.variance
-        std = covariance.diagonal(dim1=1, dim2=2).sqrt().clamp(min=1e-4)
+        std = covariance.diagonal(dim1=1, dim2=2).sqrt().clamp(min=MIN_STD)
         correlation = covariance / (std[:, :, None] * std[:, None])
         ridge = RIDGE * torch.eye(3 * self.width, dtype=std.dtype, device=std.device)
         # The factor's last rows split the next observation's spread into what is explained and the rest.
@@ -67,7 +72,10 @@ class NoiseFilter(nn.Module):
         removed = ((shares - low) / (high - low)).clamp(0, 1)
         unwhiten = std[:, known:, None] * whole
         readers = torch.linalg.solve_triangular(unwhiten.mT, directions, upper=True)
-        self.removal.copy_((readers * removed[:, None]) @ (unwhiten @ directions).mT)
+        removal = (readers * removed[:, None]) @ (unwhiten @ directions).mT
+        given = (self.peak == 0) & (std[:, known:] > MIN_STD)
+        self.given.copy_(given.flatten()[: self.size])
+        self.removal.copy_(removal * ~(given[:, None] | given[..., None]))
         self.centre.copy_(self.moments.mean[:, known:].flatten()[: self.size])
         # Early forecasts are poor, so they fade; but slowly, so noise stays known once it is avoided.
         self.moments.fade(1 - fresh_share / 2)

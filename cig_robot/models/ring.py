@@ -25,6 +25,10 @@ class Ring(nn.Module):
         self.rows.index_copy_(0, slots, rows.reshape(-1, self.rows.shape[1]))
         self.rows[-1] = 0
 
+    def clear(self) -> None:
+        self.rows.zero_()
+        self.added.zero_()
+
     def held(self) -> Tensor:
         """How many rows it holds. They fill the first slots, and the others are zero."""
         return self.added.clamp(max=self.capacity)

@@ -9,14 +9,15 @@ from torch import Tensor, nn
 from cig_robot.models.actor_critic import Critic, Policy
 from cig_robot.models.optimiser import Optimiser
 from cig_robot.models.randomness import Randomness
-from cig_robot.models.statistics import ReturnSize, masked_mean
+from cig_robot.models.statistics import masked_mean
 from cig_robot.ppo.advantages import advantages
 from cig_robot.ppo.rollout import Rollout
+from cig_robot.ppo.task_unit import TaskUnit
 from cig_robot.settings import PPOSettings
 from cig_robot.spaces import Levers
 
 TASK = 0
-MIN_TASK_UNIT = 0.1
+MIN_SEARCHING = 0.1
 # Adam sizes the Q head's steps anyway. A small weight keeps its gradient from using up the clipping norm.
 Q_LOSS_WEIGHT = 0.01
 FIGURES = ("policy_loss", "value_loss", "q_loss", "entropy", "kl")
@@ -49,18 +50,13 @@ class PPO(nn.Module):
         self.settings = settings
         self.policy, self.critic = policy, critic
         self.random = Randomness(device)
-        self.task_size = ReturnSize(settings.gamma)
+        self.task_unit = TaskUnit(settings.gamma, policy.actions.count)
         self.actor_optimiser = Optimiser(policy.parameters(), settings.learning_rate, settings.max_grad_norm)
         self.critic_optimiser = Optimiser(critic.parameters(), settings.learning_rate, settings.max_grad_norm)
-        kind = settings.continuous if isinstance(policy.actions, Levers) else settings.discrete
-        self.entropy_weight = kind.entropy_weight
+        self.kind = kind = settings.continuous if isinstance(policy.actions, Levers) else settings.discrete
         self.gammas = torch.tensor([settings.gamma, kind.bonus_gamma], device=device)
         self.lambdas = torch.tensor([settings.gae_lambda, kind.bonus_lambda], device=device)
         self.to(device)
-
-    def task_unit(self) -> Tensor:
-        """The task's reward is learnt in this unit, so a rare success weighs up to ten times its pay."""
-        return self.task_size().clamp(min=MIN_TASK_UNIT)
 
     @torch.no_grad()
     def appraise(self, rollout: Rollout) -> Appraisal:
@@ -82,10 +78,13 @@ class PPO(nn.Module):
             q_variance=policy.distribution.variance_of(slopes[:-1], outputs),
         )
 
-    def update(self, rollout: Rollout, seen: Appraisal, task: Tensor, bonus: Tensor) -> dict[str, Tensor]:
-        """Learn from the rollout, paid with these two `[steps, worlds]` rewards."""
+    def update(
+        self, rollout: Rollout, seen: Appraisal, task: Tensor, penalty: Tensor, bonus: Tensor
+    ) -> dict[str, Tensor]:
+        """Learn from the rollout, paid with these `[steps, worlds]` rewards. `task` includes `penalty`."""
         settings, valid = self.settings, rollout.valid
-        self.task_size.add(task, valid, rollout.done)
+        effort = self.policy.distribution.effort(rollout.sample)
+        self.task_unit.add(task, penalty, effort, valid, rollout.done)
         # The bonus never ends, so a constant changes no choice. Without it the critic has less to track.
         bonus = bonus - masked_mean(bonus, valid)
         reward = torch.stack([task / self.task_unit(), bonus], -1)
@@ -93,6 +92,9 @@ class PPO(nn.Module):
             reward, seen.value, seen.next_value, rollout.done, valid, self.gammas, self.lambdas
         )
         advantage = streams.sum(-1)
+        # Dithering serves the search, and spoils the task. It fades as the task takes over the advantages.
+        task_size, bonus_size = streams.square().sum((0, 1))
+        searching = 1 - (1 - MIN_SEARCHING) * task_size / (task_size + bonus_size).clamp(min=1e-20)
         advantage -= masked_mean(advantage, valid)
         advantage /= masked_mean(advantage.square(), valid).sqrt() + 1e-8
         fields = (
@@ -110,7 +112,7 @@ class PPO(nn.Module):
         figures = torch.zeros(len(FIGURES), device=valid.device)
         for _ in range(settings.epochs):
             for chosen in self.random.permutation(valid.numel()).tensor_split(minibatches):
-                figures += self._step(_Rows(*(field.index_select(0, chosen) for field in rows)))
+                figures += self._step(_Rows(*(field.index_select(0, chosen) for field in rows)), searching)
 
         self.policy.normaliser.add(rollout.obs[:-1], valid)
         self.policy.normaliser.refresh()
@@ -126,7 +128,7 @@ class PPO(nn.Module):
         self.actor_optimiser.learning_rate.mul_(change).clamp_(start / 100, start * 3)
 
     @torch.enable_grad()
-    def _step(self, rows: _Rows) -> Tensor:
+    def _step(self, rows: _Rows, searching: Tensor) -> Tensor:
         policy, settings = self.policy, self.settings
         weight = rows.valid / rows.valid.sum().clamp(min=1)
 
@@ -136,8 +138,10 @@ class PPO(nn.Module):
         clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
         policy_loss = -torch.minimum(ratio * rows.advantage, clipped * rows.advantage) @ weight
         entropy = policy.distribution.entropy(outputs) @ weight
-        overshoot = policy.distribution.overshoot(outputs) @ weight
-        self.actor_optimiser.step(policy_loss - self.entropy_weight * entropy + overshoot)
+        saturation = (
+            self.kind.saturation_weight * searching * (policy.distribution.saturation(outputs) @ weight)
+        )
+        self.actor_optimiser.step(policy_loss - self.kind.entropy_weight * entropy + saturation)
         policy.distribution.constrain()
 
         value, slopes = self.critic(rows.inputs)

@@ -22,8 +22,14 @@ class CIGSettings(LearnedSettings):
     """What trains the members' means."""
     resolution: Positive = 2.0
     """Variance added to every prediction, in normalised units. Smaller differences do not count."""
-    prior_size: Annotated[int, Range(0, 4096)] = 32
-    """Extra outputs on which each member must cancel a random function of the observation."""
+    places: Annotated[int, Range(64, 65_536)] = 2048
+    """Places in the atlas, which counts visits and knows the routes between them."""
+    discrete_atlas_weight: Weight = 3.0
+    """The atlas's mean novelty, where the ensemble's is 1, when actions are discrete."""
+    continuous_atlas_weight: Weight = 1.0
+    """The same when actions are continuous."""
+    progress_weight: Share = 0.8
+    """Competence is multiplied by 1 + this × the step's progress towards rare places, from −1 to 1."""
     noise_filter: bool = True
     """Remove the directions of the observation that nothing predicts."""
     gate: bool = True
@@ -41,7 +47,9 @@ PAPER = CIGSettings(
     estimator="bhattacharyya",
     mean_loss="likelihood",
     resolution=1e-4,
-    prior_size=0,
+    discrete_atlas_weight=0.0,
+    continuous_atlas_weight=0.0,
+    progress_weight=0.0,
     noise_filter=False,
     gate_margin=0.0,
     beta=1.0,

@@ -26,11 +26,15 @@ class ActionKindSettings(Checked):
     """gae_lambda for the bonus."""
     entropy_weight: Weight
     """Weight of the policy's entropy, taken per action dimension."""
+    saturation_weight: Weight
+    """Weight of the loss that keeps every discrete action possible, and continuous means in bounds."""
 
 
-DISCRETE = ActionKindSettings(bonus_gamma=0.99, bonus_lambda=0.95, entropy_weight=0.04)
+DISCRETE = ActionKindSettings(bonus_gamma=0.96, bonus_lambda=0.78, entropy_weight=0.0, saturation_weight=0.1)
 # Contact pays within a few steps. An entropy bonus would widen the noise until no task is done precisely.
-CONTINUOUS = ActionKindSettings(bonus_gamma=0.95, bonus_lambda=0.85, entropy_weight=0.0)
+CONTINUOUS = ActionKindSettings(
+    bonus_gamma=0.95, bonus_lambda=0.85, entropy_weight=0.0, saturation_weight=1.0
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -76,7 +76,7 @@ class Trainer:
             figures |= {f"bonus/{name}": value for name, value in self.bonus.update().items()}
         penalty = torch.where(valid, info.pop("penalty", 0.0), 0.0)
         task_reward = penalty if self.settings.explore_only else rollout.reward
-        learnt = self.ppo.update(rollout, seen, task_reward, bonus_reward)
+        learnt = self.ppo.update(rollout, seen, task_reward, penalty, bonus_reward)
         figures |= {f"ppo/{name}": value for name, value in learnt.items()}
         return self._report(figures, info, faults)
 

@@ -6,7 +6,7 @@ import torch
 from cig_robot import CIG
 from cig_robot.settings import PAPER
 
-SMALL = {"hidden": (32, 32), "passes": 8}
+SMALL = {"hidden": (32, 32), "passes": 8, "places": 256}
 
 
 def test_what_is_new_pays_more_than_what_is_known(teach, rollout):
@@ -14,17 +14,28 @@ def test_what_is_new_pays_more_than_what_is_known(teach, rollout):
     assert bonus.score(*rollout(centre=3.0)).mean() > 3 * bonus.score(*rollout()).mean()
 
 
-def test_the_prior_keeps_new_places_novel_when_the_dynamics_are_trivial(teach, rollout):
-    def still(centre=0.0):
-        obs, action, _, done = rollout(centre=centre)
-        return obs, action, obs, done
+def test_the_atlas_keeps_new_places_novel_when_the_ensemble_can_guess_them(teach, rollout):
+    def gain(**changes):
+        bonus = teach(CIG(6, 2, **SMALL, **changes), 20, lambda: wandering(0, 5))
+        return bonus.score(*wandering(5, 6)).mean() / bonus.score(*wandering(0, 5)).mean()
 
-    def novelty_far_away(prior_size):
-        bonus = teach(CIG(6, 2, prior_size=prior_size, **SMALL), 20, still)
-        bonus.observe(*still(3.0))
-        return bonus.update()["novelty"]
+    def wandering(low, high):
+        obs = torch.zeros(16, 8, 6)
+        obs[..., 0] = torch.randint(low * 4, high * 4, (16, 8))
+        return obs, rollout()[1], obs + torch.eye(6)[0], torch.zeros(16, 8, dtype=torch.bool)
 
-    assert novelty_far_away(32) > 20 * novelty_far_away(0)
+    assert gain(progress_weight=0) > 1.5 * gain(progress_weight=0, continuous_atlas_weight=0)
+
+
+def test_a_goal_drawn_for_each_episode_is_not_novel(teach, rollout):
+    def with_goal(goal):
+        obs, action, next_obs, done = data
+        return torch.cat([obs, goal], -1), action, torch.cat([next_obs, goal], -1), done
+
+    data = rollout()
+    bonus = teach(CIG(8, 2, **SMALL), 5, lambda: with_goal(torch.rand(16, 8, 2)))
+    usual, unheard_of = (bonus.score(*with_goal(torch.full((16, 8, 2), value))) for value in (0.5, 1.2))
+    torch.testing.assert_close(unheard_of, usual)
 
 
 @pytest.mark.parametrize("mixed", [False, True])
@@ -53,7 +64,7 @@ def scrambled_where_positive(share=0.05):
     place = torch.rand(64, 16, 1) < share
     obs[..., :1] = place.float()
     jump = 3 * torch.randn_like(obs) * place * (torch.arange(120) > 0)
-    return obs, torch.zeros(64, 16, 1), obs + jump, torch.zeros(64, 16, dtype=torch.bool)
+    return obs, torch.zeros(64, 16, 1), obs + jump + 0.01, torch.zeros(64, 16, dtype=torch.bool)
 
 
 def test_the_gate_closes_where_the_outcome_is_random(teach):
@@ -81,7 +92,7 @@ def test_alpha_learns_its_quantile_of_the_entropy(teach, rollout, quantile):
 
 @pytest.mark.parametrize("beta", [0.0, 2.0, -0.5])
 def test_competence_scales_the_reward_by_the_variance_of_q(teach, rollout, beta):
-    bonus, rows = teach(CIG(6, 2, beta=beta), 2), rollout()
+    bonus, rows = teach(CIG(6, 2, beta=beta, progress_weight=0), 2), rollout()
     variance = torch.full((16, 8), 0.25)
     competence = math.exp(-beta * 0.25)
     torch.testing.assert_close(bonus.score(*rows, q_variance=variance), bonus.score(*rows) * competence)

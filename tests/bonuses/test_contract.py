@@ -24,7 +24,14 @@ NESTED = spaces.Dict(
     pair=spaces.Tuple([spaces.MultiBinary(2), spaces.MultiDiscrete([2, 3])]),
 )
 # Stores this small fill and wrap within a test.
-SMALL = {"hidden": (32, 32), "batch_size": 64, "replay_size": 300, "past_size": 200, "latest_size": 100}
+SMALL = {
+    "places": 128,
+    "hidden": (32, 32),
+    "batch_size": 64,
+    "replay_size": 300,
+    "past_size": 200,
+    "latest_size": 100,
+}
 
 
 @pytest.fixture(params=BONUSES)

@@ -18,7 +18,7 @@ def save_small_run(out):
         eval_episodes=2,
         policy={"hidden": [4]},
         ppo={"rollout_steps": 8},
-        cig={"hidden": [4], "replay_size": 32, "prior_size": 2},
+        cig={"hidden": [4], "replay_size": 32, "places": 64},
         out=out,
         progress=False,
     )

@@ -191,7 +191,10 @@ def test_one_nan_is_left_out_and_counted(make_trainer):
     assert trainer.iterate()["faults"] == 1
     assert trainer.steps == len(seen_by_bonus(trainer)) == 99
     assert trainer.iterate()["faults"] == 0
-    assert all(value.isfinite().all() for value in trainer.state_dict()["modules"].values())
+    state = trainer.state_dict()["modules"]
+    # The search marks an empty slot as infinitely far.
+    assert not state.pop("bonus.atlas.index.points").isnan().any()
+    assert all(value.isfinite().all() for value in state.values())
 
 
 def test_faults_that_keep_coming_stop_the_run(make_trainer):

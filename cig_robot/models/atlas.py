@@ -1,0 +1,143 @@
+"""A fixed number of places, spread evenly over everything seen, with their visits and the routes between."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from cig_robot.models.neighbours import Neighbours
+from cig_robot.models.randomness import Randomness
+from cig_robot.models.ring import Ring
+from cig_robot.models.routes import STEP_COST, Routes
+
+# Turns raw observations into columns of unit spread, and for each row a blur: how far it may be off.
+Metric = Callable[[Tensor], tuple[Tensor, Tensor]]
+
+# Wider observations are projected at random, which keeps their distances.
+MAX_FEATURES = 64
+# Observations closer than this are always one place.
+MIN_REACH = 0.05
+# A newcomer must be this much lonelier than the place that it replaces, or equals would swap for ever.
+MARGIN = 1.2
+# Beyond a place's reach, its visits count for less by this power of the distance.
+FALLOFF = 8
+
+
+class Reading(NamedTuple):
+    """What the atlas says of each step."""
+
+    rarity: Tensor  # (1 + visits)^−½ where it ends
+    prospect: Tensor  # the best rarity on any route from there, discounted
+    progress: Tensor  # from −1, away from that, to 1, towards it
+
+
+class Atlas(nn.Module):
+    """Readings change only on `refresh`. The places are raw observations, since the metric drifts."""
+
+    places: Tensor
+    # An empty slot has no visits.
+    visits: Tensor
+    settled_visits: Tensor
+    log_prospects: Tensor
+    reach: Tensor
+    projection: Tensor | None
+
+    def __init__(self, capacity: int, size: int) -> None:
+        super().__init__()
+        self.register_buffer("places", torch.zeros(capacity, size))
+        for name in ("visits", "settled_visits", "log_prospects"):
+            self.register_buffer(name, torch.zeros(capacity))
+        self.register_buffer("reach", torch.tensor(MIN_REACH))
+        wide = size > MAX_FEATURES
+        self.register_buffer(
+            "projection", torch.randn(size, MAX_FEATURES) / MAX_FEATURES**0.5 if wide else None
+        )
+        self.index = Neighbours(capacity, min(size, MAX_FEATURES), rank=1)
+        self.routes = Routes(capacity)
+        # Steps with an end out of every place's reach, which wait for the next refresh.
+        self.strays = Ring(capacity // 4, 2 * size)
+
+    def forward(self, obs: Tensor, next_obs: Tensor, metric: Metric, counted: Tensor | None) -> Reading:
+        """Read `[rows, size]` steps, and remember those that are `counted`."""
+        place, distance = self._locate(self._features(torch.stack([obs, next_obs]), metric))
+        if counted is not None:
+            known = distance.amax(0) <= self.reach
+            self._count(place, counted & known)
+            self.strays.add(torch.cat([obs, next_obs], 1), counted & ~known)
+        visits = self.settled_visits[place] * (self.reach / distance).clamp(max=1) ** FALLOFF
+        log_rarity = _log_rarity(visits)
+        before, after = torch.maximum(self.log_prospects[place], log_rarity)
+        return Reading(log_rarity[1].exp(), after.exp(), ((after - before) / STEP_COST).clamp(-1, 1))
+
+    def refresh(self, metric: Metric, random: Randomness) -> None:
+        """Make room for the strays where places crowd, and work out the prospects again."""
+        ends = self.strays.rows[:-1].unflatten(1, (2, -1)).transpose(0, 1)
+        waiting = torch.arange(ends.shape[1], device=ends.device) < self.strays.held()
+        points, arrivals = self._features(self.places, metric), self._features(ends, metric)
+
+        loneliness, newcomers = self._loneliness(points, arrivals[1], waiting).sort(descending=True)
+        slots, heirs, gaps = self._most_crowded(points, random)
+        self.reach.copy_((MARGIN * gaps[len(gaps) // 16]).clamp(min=MIN_REACH))
+        taken = loneliness > (MARGIN * gaps).clamp(min=MIN_REACH)
+        self._merge(slots, heirs, taken | (gaps < MIN_REACH))
+        for store, rows in ((self.places, ends[1]), (points, arrivals[1])):
+            store[slots] = torch.where(taken[:, None], rows[newcomers], store[slots])
+        self.index.hold(points[:, :-1], (self.visits > 0).index_put_((slots,), taken, accumulate=True))
+        self._count(self._locate(arrivals)[0], waiting)
+        self.strays.clear()
+
+        self.settled_visits.copy_(self.visits)
+        worth = torch.where(self.visits > 0, _log_rarity(self.visits), -torch.finfo(points.dtype).max)
+        self.log_prospects.copy_(self.routes.prospects(worth, self.visits))
+
+    def _features(self, obs: Tensor, metric: Metric) -> Tensor:
+        """Coordinates, and the blur as a last column."""
+        columns, blur = metric(obs)
+        return torch.cat(
+            [columns if self.projection is None else columns @ self.projection, blur[..., None]], -1
+        )
+
+    def _locate(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The nearest place and its distance beyond the blur, which is infinite while there is none."""
+        place, distance = self.index.nearest(features[..., :-1].flatten(0, -2))
+        blur = features[..., -1]
+        return place.view_as(blur), (distance.view_as(blur) - blur).relu_()
+
+    def _count(self, place: Tensor, counted: Tensor) -> None:
+        self.visits.index_add_(0, place[1], counted.float())
+        self.routes.add(place[0], place[1], counted.float())
+
+    def _loneliness(self, points: Tensor, arrivals: Tensor, waiting: Tensor) -> Tensor:
+        """Each stray's distance from the places and from the strays before it."""
+        self.index.hold(points[:, :-1], self.visits > 0)
+        precise = arrivals[:, :-1].double()
+        apart = torch.cdist(precise, precise).float() - arrivals[:, -1:]
+        apart += torch.full_like(apart, torch.inf).triu_()
+        return torch.where(waiting, torch.minimum(self._locate(arrivals)[1], apart.amin(1)), 0)
+
+    def _most_crowded(self, points: Tensor, random: Randomness) -> tuple[Tensor, Tensor, Tensor]:
+        """A quarter of the slots, cheapest to give up first, each with its nearest other place and the gap.
+
+        They are drawn at random, after the empty ones and those that a change of metric has made twins.
+        """
+        capacity, empty = len(points), self.visits == 0
+        # Twins are neighbours along any line, which spares a search among all pairs.
+        along = points[:, :-1] @ torch.linspace(1, 2, points.shape[1] - 1, device=points.device)
+        line = along.masked_fill_(empty, torch.inf).argsort()
+        near = points[line, :-1].diff(dim=0).norm(dim=1) < MIN_REACH + points[line[1:], -1]
+        twin = torch.zeros_like(empty).index_put_((line[1:],), near)
+        slots = (random.uniform(capacity) + torch.where(empty, 1, 2 * twin)).topk(capacity // 4).indices
+        self.index.hold(points[:, :-1], (~empty).index_fill_(0, slots, False))
+        heirs, gaps = self._locate(points[slots])
+        gaps, order = torch.where(empty[slots], 0, gaps).sort(stable=True)
+        return slots[order], heirs[order], gaps
+
+    def _merge(self, slots: Tensor, heirs: Tensor, leaving: Tensor) -> None:
+        visits = self.visits[slots] * leaving
+        self.visits.index_add_(0, slots, -visits).index_add_(0, heirs, visits)
+        self.routes.merge(slots, torch.where(visits > 0, heirs, slots))
+
+
+def _log_rarity(visits: Tensor) -> Tensor:
+    return -0.5 * visits.log1p()
