@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from cig_robot.models.distinct import on_distinct_rows
 from cig_robot.models.neighbours import Neighbours
 from cig_robot.models.randomness import Randomness
 from cig_robot.models.ring import Ring
@@ -60,7 +61,7 @@ class Atlas(nn.Module):
 
     def forward(self, obs: Tensor, next_obs: Tensor, metric: Metric, counted: Tensor | None) -> Reading:
         """Read `[rows, size]` steps, and remember those that are `counted`."""
-        place, distance = self._locate(self._features(torch.stack([obs, next_obs]), metric))
+        place, distance = self._locate_ends(torch.stack([obs, next_obs]), metric)
         if counted is not None:
             known = distance.amax(0) <= self.reach
             self._count(place, counted & known)
@@ -74,17 +75,17 @@ class Atlas(nn.Module):
         """Make room for the strays where places crowd, and work out the prospects again."""
         ends = self.strays.rows[:-1].unflatten(1, (2, -1)).transpose(0, 1)
         waiting = torch.arange(ends.shape[1], device=ends.device) < self.strays.held()
-        points, arrivals = self._features(self.places, metric), self._features(ends, metric)
+        points, arrivals = self._features(self.places, metric), self._features(ends[1], metric)
 
-        loneliness, newcomers = self._loneliness(points, arrivals[1], waiting).sort(descending=True)
+        loneliness, newcomers = self._loneliness(points, arrivals, waiting).sort(descending=True)
         slots, heirs, gaps = self._most_crowded(points, random)
         self.reach.copy_((MARGIN * gaps[len(gaps) // 16]).clamp(min=MIN_REACH))
         taken = loneliness > (MARGIN * gaps).clamp(min=MIN_REACH)
         self._merge(slots, heirs, taken | (gaps < MIN_REACH))
-        for store, rows in ((self.places, ends[1]), (points, arrivals[1])):
+        for store, rows in ((self.places, ends[1]), (points, arrivals)):
             store[slots] = torch.where(taken[:, None], rows[newcomers], store[slots])
         self.index.hold(points[:, :-1], (self.visits > 0).index_put_((slots,), taken, accumulate=True))
-        self._count(self._locate(arrivals)[0], waiting)
+        self._count(self._locate_ends(ends, metric)[0], waiting)
         self.strays.clear()
 
         self.settled_visits.copy_(self.visits)
@@ -104,6 +105,13 @@ class Atlas(nn.Module):
         blur = features[..., -1]
         return place.view_as(blur), (distance.view_as(blur) - blur).relu_()
 
+    def _locate_ends(self, ends: Tensor, metric: Metric) -> tuple[Tensor, Tensor]:
+        """`_locate` for the `[2, rows, size]` observations before and after steps."""
+        place, distance = on_distinct_rows(
+            lambda obs: self._locate(self._features(obs, metric)), ends.flatten(0, 1)
+        )
+        return place.view(2, -1), distance.view(2, -1)
+
     def _count(self, place: Tensor, counted: Tensor) -> None:
         self.visits.index_add_(0, place[1], counted.float())
         self.routes.add(place[0], place[1], counted.float())
@@ -111,10 +119,13 @@ class Atlas(nn.Module):
     def _loneliness(self, points: Tensor, arrivals: Tensor, waiting: Tensor) -> Tensor:
         """Each stray's distance from the places and from the strays before it."""
         self.index.hold(points[:, :-1], self.visits > 0)
+        if waiting.is_cpu:  # Only there is the count free to read.
+            arrivals = arrivals[: max(int(waiting.sum()), 1)]
         precise = arrivals[:, :-1].double()
         apart = torch.cdist(precise, precise).float() - arrivals[:, -1:]
         apart += torch.full_like(apart, torch.inf).triu_()
-        return torch.where(waiting, torch.minimum(self._locate(arrivals)[1], apart.amin(1)), 0)
+        loneliness = torch.minimum(self._locate(arrivals)[1], apart.amin(1))
+        return torch.where(waiting, nn.functional.pad(loneliness, (0, len(waiting) - len(arrivals))), 0)
 
     def _most_crowded(self, points: Tensor, random: Randomness) -> tuple[Tensor, Tensor, Tensor]:
         """A quarter of the slots, cheapest to give up first, each with its nearest other place and the gap.
@@ -129,7 +140,7 @@ class Atlas(nn.Module):
         twin = torch.zeros_like(empty).index_put_((line[1:],), near)
         slots = (random.uniform(capacity) + torch.where(empty, 1, 2 * twin)).topk(capacity // 4).indices
         self.index.hold(points[:, :-1], (~empty).index_fill_(0, slots, False))
-        heirs, gaps = self._locate(points[slots])
+        heirs, gaps = on_distinct_rows(self._locate, points[slots])
         gaps, order = torch.where(empty[slots], 0, gaps).sort(stable=True)
         return slots[order], heirs[order], gaps
 

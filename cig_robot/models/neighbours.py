@@ -44,8 +44,9 @@ class Neighbours(nn.Module):
         rows = max((_CPU_DISTANCES if queries.is_cpu else _GPU_DISTANCES) // len(self.points), 1)
         lifted = nn.functional.pad(-2 * queries, (0, 1), value=1)
         found = torch.cat([self._nearest(piece) for piece in lifted.split(rows)])
+        near = self.points.index_select(0, found.flatten()).unflatten(0, found.shape)
         # The product cancels badly between close points, so the few that matter are measured again.
-        return found, torch.linalg.vector_norm(self.points[found, :-1] - queries[:, None], dim=-1)
+        return found, torch.linalg.vector_norm(near[..., :-1] - queries[:, None], dim=-1)
 
     def _nearest(self, lifted: Tensor) -> Tensor:
         order = (lifted @ self.points.T).view(-1, _GROUP_SIZE, self._groups)

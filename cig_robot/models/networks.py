@@ -3,20 +3,27 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
+
+LayerT = TypeVar("LayerT", nn.Linear, nn.Conv2d)
 
 # Activations of this many rows stay in a processor's cache.
 _CPU_CHUNK_ROWS = 512
 _GPU_CHUNK_ROWS = 2**17
 
 
-def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
+def orthogonal(layer: LayerT, gain: float) -> LayerT:
+    assert layer.bias is not None
     nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer
+
+
+def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
+    return orthogonal(nn.Linear(inputs, outputs), gain)
 
 
 def hidden_layers(inputs: int, hidden: Sequence[int]) -> nn.Sequential:
@@ -79,7 +86,13 @@ class GaussianEnsemble(Ensemble):
         """Means and log-variances. With `detach_variance`, the variance shapes no shared feature."""
         features = self.features(x)
         log_var = self.log_var(features.detach() if detach_variance else features)
-        return self.mean(features), log_var.clamp(max=20)
+        # A clamp, with a much cheaper gradient.
+        return self.mean(features), nn.functional.hardtanh(log_var, -math.inf, 20)
+
+
+def squared_error(prediction: Tensor, target: Tensor) -> Tensor:
+    """Of each entry, in one operation."""
+    return nn.functional.mse_loss(prediction, target, reduction="none")
 
 
 def in_chunks(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:

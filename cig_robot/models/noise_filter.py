@@ -43,7 +43,7 @@ class NoiseFilter(nn.Module):
     def forward(self, obs: Tensor) -> Tensor:
         noise = self._split(obs - self.centre).transpose(0, 1) @ self.removal
         clean = obs - noise.transpose(0, 1).flatten(1)[:, : self.size].view_as(obs)
-        return torch.where(self.given, self.centre, clean)
+        return clean.lerp_(self.centre, self.given.float())
 
     def channel_weights(self) -> Tensor:
         """The share of each channel that passes."""
@@ -82,5 +82,6 @@ class NoiseFilter(nn.Module):
 
     def _split(self, rows: Tensor) -> Tensor:
         """`[rows, blocks, width]`, padded with zeros."""
-        padded = nn.functional.pad(rows, (0, self.blocks * self.width - self.size))
+        missing = self.blocks * self.width - self.size
+        padded = nn.functional.pad(rows, (0, missing)) if missing else rows
         return padded.reshape(-1, self.blocks, self.width)

@@ -5,17 +5,18 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 
 class Optimiser(nn.Module):
     """Adam with its state in buffers, so that it loads in place and on any device.
 
+    The parameters become views of one vector, so a step costs the same however many there are.
     A step whose gradient is not finite is skipped, without reading anything back from the device.
     """
 
     learning_rate: Tensor
-    moments: Tensor
+    first_moment: Tensor
+    second_moment: Tensor
     steps: Tensor
 
     def __init__(
@@ -23,34 +24,40 @@ class Optimiser(nn.Module):
     ) -> None:
         super().__init__()
         self._trained: list[Tensor] = [parameter for parameter in parameters if parameter.requires_grad]
-        self._sizes = [parameter.numel() for parameter in self._trained]
         self._max_norm = max_norm
-        like = self._trained[0].detach()
-        self.register_buffer("learning_rate", like.new_tensor(learning_rate))
-        self.register_buffer("moments", like.new_zeros(2, sum(self._sizes)))
-        self.register_buffer("steps", like.new_zeros(len(self._trained)))
+        self._join()
+        self.register_buffer("learning_rate", self._weights.new_tensor(learning_rate))
+        self.register_buffer("first_moment", torch.zeros_like(self._weights))
+        self.register_buffer("second_moment", torch.zeros_like(self._weights))
+        self.register_buffer("steps", self._weights.new_zeros(()))
 
-    def step(self, loss: Tensor, skip: Tensor | bool = False) -> None:
+    def _join(self) -> None:
+        self._weights = nn.utils.parameters_to_vector(self._trained).detach()
+        nn.utils.vector_to_parameters(self._weights, self._trained)
+
+    def step(self, loss: Tensor, skip: Tensor | None = None) -> None:
         gradients = torch.autograd.grad(loss, self._trained, materialize_grads=True)
-        with torch.no_grad():
-            gradient = torch.cat([part.reshape(-1) for part in gradients])
-            norm = gradient.dot(gradient).sqrt()
-            first, second = (list(moment.split(self._sizes)) for moment in self.moments)
-            adam(
-                [parameter.view(-1) for parameter in self._trained],
-                list(gradient.split(self._sizes)),
-                first,
-                second,
-                [],
-                list(self.steps),
-                fused=True,
-                grad_scale=(norm / self._max_norm).clamp(min=1),
-                found_inf=(~norm.isfinite() | skip).float(),
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=self.learning_rate,
-                weight_decay=0.0,
-                eps=1e-6,
-                maximize=False,
-            )
+        # Moving or copying a module gives each parameter storage of its own.
+        if self._trained[0].data_ptr() != self._weights.data_ptr():
+            self._join()
+        gradient = torch.cat([part.flatten() for part in gradients])
+        norm = gradient.dot(gradient).sqrt_()
+        taken = norm < math.inf if skip is None else (norm < math.inf) & ~skip
+        # The kernel of `torch.optim.Adam(fused=True)`, whose wrappers cost more than it does.
+        torch._fused_adam_(
+            [self._weights],
+            [gradient],
+            [self.first_moment],
+            [self.second_moment],
+            [],
+            [self.steps.add_(taken)],
+            lr=self.learning_rate,
+            beta1=0.9,
+            beta2=0.999,
+            weight_decay=0.0,
+            eps=1e-6,
+            amsgrad=False,
+            maximize=False,
+            grad_scale=norm.div_(self._max_norm).clamp_(min=1),
+            found_inf=(~taken).float(),
+        )

@@ -1,5 +1,7 @@
 """The moves that have been made between places, and what lies ahead along them."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -11,7 +13,7 @@ HORIZON = 256
 STEP_COST = 0.001
 # A place gains at most this many exits in one call.
 _NEW_EXITS = 2
-_UNREACHABLE = 1e9
+_MOVES_PER_LOOK = 8
 
 
 class Routes(nn.Module):
@@ -30,6 +32,8 @@ class Routes(nn.Module):
         moves = moves * (start != end)
         for _ in range(_NEW_EXITS):
             unknown = (moves > 0) & ~self._matches(start, end).any(1)
+            if unknown.is_cpu and not unknown.any():
+                break
             newcomer = torch.full_like(self.exits[:, 0], -1)
             newcomer = newcomer.scatter_reduce_(0, start, torch.where(unknown, end, -1), "amax")[:, None]
             slot, stays = self.traffic.argmin(1, keepdim=True), newcomer < 0
@@ -52,11 +56,19 @@ class Routes(nn.Module):
         another, therefore stops leading anywhere once the agent has failed to repeat it.
         """
         tries = (visits[:, None] / self.traffic).clamp(min=1)
-        costs = torch.where(self.traffic > 0, STEP_COST * tries, _UNREACHABLE).T.contiguous()
-        exits, best, offers = self.exits.T.flatten().int(), worth.clone(), torch.empty_like(costs)
-        for _ in range(HORIZON):
-            torch.index_select(best, 0, exits, out=offers.view(-1))
-            torch.maximum(worth, offers.sub_(costs).amax(0), out=best)
+        costs = torch.where(self.traffic > 0, STEP_COST * tries, math.inf).flatten()
+        starts, ends = torch.arange(len(costs), device=costs.device) // EXITS, self.exits.flatten()
+        # Only a CPU can look at values for free, to leave out missing exits and to stop early.
+        if costs.is_cpu:
+            existing = costs.isfinite().nonzero()[:, 0]
+            starts, ends, costs = starts[existing], ends[existing], costs[existing]
+        best = worth.clone()
+        for _ in range(HORIZON // _MOVES_PER_LOOK):
+            before = best.clone()
+            for _ in range(_MOVES_PER_LOOK):
+                best.scatter_reduce_(0, starts, best.index_select(0, ends).sub_(costs), "amax")
+            if best.is_cpu and best.equal(before):
+                break
         return best
 
     def _matches(self, start: Tensor, end: Tensor) -> Tensor:

@@ -37,12 +37,12 @@ class Moments(nn.Module):
 
     def add(self, rows: Tensor, valid: Tensor) -> None:
         """Merge the valid rows of a finite `[..., *shape]` tensor."""
-        rows = rows.reshape(-1, *self.mean.shape).double()
+        rows = rows.reshape(-1, *self.mean.shape).to(torch.float64, copy=True)
         weights = valid.flatten().double()
         added = weights.sum()
         weights /= added.clamp(min=1)
         mean = torch.tensordot(weights, rows, 1)
-        variance = self._products((rows - mean).mul_(weights.sqrt().view(-1, *[1] * mean.ndim)))
+        variance = self._products(rows.sub_(mean).mul_(weights.sqrt().view(-1, *[1] * mean.ndim)))
         self.count += added
         share, gap = added / self.count.clamp(min=1), mean - self.mean
         self.variance.lerp_(variance, share).add_(share * (1 - share) * self._products(gap[None]))
@@ -76,9 +76,11 @@ class Normaliser(nn.Module):
         self.moments.add(rows, valid)
 
     def refresh(self) -> None:
-        self.centre.copy_(self.moments.mean)
+        self.centre[:], self.gain[:] = self._fitted()
+
+    def _fitted(self) -> tuple[Tensor, Tensor]:
         gain = self.moments.variance.sqrt().clamp(min=self.MIN_STD).reciprocal()
-        self.gain.copy_(torch.where(self.moments.count > 1, gain, 1))
+        return self.moments.mean.float(), torch.where(self.moments.count > 1, gain, 1).float()
 
     def forward(self, rows: Tensor) -> Tensor:
         return (rows - self.centre).mul_(self.gain).clamp_(-self.clip, self.clip)

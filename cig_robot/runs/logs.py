@@ -5,6 +5,7 @@ import json
 import os
 import threading
 
+from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import SummaryWriter
 
 from cig_robot.runs.folder import Run
@@ -32,8 +33,10 @@ class Logs(contextlib.ExitStack):
         """The speed goes to TensorBoard alone, so that equal runs have equal JSON lines."""
         self._lines.write(json.dumps({"steps": steps, **figures}).encode() + b"\n")
         self._lines.flush()
-        for name, value in {**figures, "steps_per_second": steps_per_second}.items():
-            self._events.add_scalar(name, value, steps)
+        # One event for all the figures, since each event is a write of its own.
+        scalars = {**figures, "steps_per_second": steps_per_second}
+        values = [Summary.Value(tag=name, simple_value=value) for name, value in scalars.items()]
+        self._events.file_writer.add_summary(Summary(value=values), steps)
 
     def sync(self) -> int:
         """Put everything on the disk, and return the size that a checkpoint should record."""

@@ -59,6 +59,14 @@ def check_memory(settings: Settings, env: BatchedEnv, columns: int) -> None:
         )
 
 
+def keep_freed_memory() -> None:
+    """Spare each update thousands of page faults.
+
+    glibc hands freed memory back to the system, unless it has seen a larger block freed, up to 32 MiB.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch's global generator for a while, and leave the caller's stream as it was."""

@@ -8,7 +8,6 @@ import pytest
 import torch
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
-from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
 from cig_robot.bonuses import BONUSES
@@ -269,19 +268,9 @@ def test_it_sees_the_action_that_the_environment_took(twins, rollout):
     assert_same_future(wild, clipped, rollout)
 
 
-def test_nothing_is_read_back_from_the_device(bonus, rollout):
-    waiting = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "nonzero", "masked_select"}
-
-    class RefuseReads(TorchFunctionMode):
-        def __torch_function__(self, function, types, args=(), kwargs=None):
-            assert function.__name__ not in waiting
-            if function.__name__ in ("__getitem__", "__setitem__"):
-                indices = args[1] if isinstance(args[1], tuple) else args[1:2]
-                assert all(getattr(index, "dtype", None) != torch.bool for index in indices)
-            return function(*args, **(kwargs or {}))
-
+def test_nothing_is_read_back_from_the_device(bonus, rollout, as_on_a_gpu):
     data = rollout()
-    with RefuseReads():
+    with as_on_a_gpu():
         bonus.observe(*data)
         bonus.update()
 

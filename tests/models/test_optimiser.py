@@ -26,3 +26,12 @@ def test_a_gradient_that_is_not_finite_changes_nothing():
     before = copy.deepcopy(both.state_dict())
     both[1].step(layer(torch.full((3,), math.inf)).sum())
     torch.testing.assert_close(both.state_dict(), before, rtol=0, atol=0)
+
+
+def test_a_copy_trains_its_own_weights():
+    layer = torch.nn.Linear(3, 2)
+    original = torch.nn.ModuleList([layer, Optimiser(layer.parameters(), 0.01)])
+    twin, before = copy.deepcopy(original), layer.weight.clone()
+    twin[1].step(twin[0](torch.ones(3)).sum())
+    assert layer.weight.equal(before)
+    torch.testing.assert_close(twin[0].weight, before - 0.01)
