@@ -16,6 +16,8 @@ SpaceLike = spaces.Space[Any] | int | tuple[int, ...] | Mapping[str, Any]
 KeyPath = tuple[str | int, ...]
 
 MAX_COLUMNS = 65_536
+# Smaller arrays of bytes are grids of symbols, such as MiniGrid's, which are at most 25 wide.
+MIN_IMAGE_SIDE = 28
 
 
 def as_tensor(value: Any) -> Tensor:
@@ -69,7 +71,8 @@ class _Array:
     def shaped(self, flat: Tensor) -> Tensor:
         return flat.reshape((*flat.shape[:-1], *self.shape))
 
-    def _flat(self, value: Any, dtype: torch.dtype) -> Tensor:
+    def batched(self, value: Any) -> tuple[torch.Size, Tensor]:
+        """The shape of the batch, and the value as a tensor of its own type."""
         if isinstance(value, Mapping):
             raise InputError(f"The {self.label} is a dict, but its space is an array of shape {self.shape}.")
         tensor = as_tensor(value)
@@ -78,7 +81,42 @@ class _Array:
             raise InputError(
                 f"The {self.label} has shape {tuple(tensor.shape)}, which should end in {self.shape}."
             )
-        return tensor.to(self.device, dtype).reshape(*tensor.shape[:batch_dims], self.count)
+        return tensor.shape[:batch_dims], tensor
+
+    def _flat(self, value: Any, dtype: torch.dtype) -> Tensor:
+        batch, tensor = self.batched(value)
+        return tensor.to(self.device, dtype).reshape(*batch, self.count)
+
+
+class Image(_Array):
+    """Camera frames: height and width, with channels or stacked frames before them, after them, or both."""
+
+    BRIGHTEST = 255
+
+    def __init__(self, space: spaces.Box, label: str, device: torch.device) -> None:
+        super().__init__(space, label, device)
+        axis = _height_axis(self.shape)
+        self.sides = self.shape[axis : axis + 2]
+        self._before, self._after = math.prod(self.shape[:axis]), math.prod(self.shape[axis + 2 :])
+        self.channels = self._before * self._after
+
+    @classmethod
+    def fits(cls, space: spaces.Box) -> bool:
+        if space.dtype != np.uint8 or not 2 <= len(space.shape) <= 4:
+            return False
+        axis = _height_axis(space.shape)
+        return min(space.shape[axis : axis + 2]) >= MIN_IMAGE_SIDE and space.high.max() == cls.BRIGHTEST
+
+    def planes(self, columns: Tensor) -> Tensor:
+        """`[rows, channels, height, width]` from `[..., size]`."""
+        frames = columns.reshape(-1, self._before, *self.sides, self._after)
+        # In memory the channels then come last, which convolutions are fastest with.
+        return frames.movedim(1, 3).flatten(3).movedim(3, 1)
+
+
+def _height_axis(shape: tuple[int, ...]) -> int:
+    """Height and width are the two neighbouring axes with the largest area."""
+    return max(range(len(shape) - 1), key=lambda axis: shape[axis] * shape[axis + 1])
 
 
 class Choices(_Array):
@@ -105,26 +143,30 @@ class Choices(_Array):
         return torch.where(inside, self.one_hot(indices), math.nan)
 
     def one_hot(self, indices: Tensor) -> Tensor:
-        return (indices[..., self._owner] == self._value).float()
+        return (indices.index_select(-1, self._owner) == self._value).float()
 
     def decode(self, columns: Tensor) -> Tensor:
         # Differences of a running sum, since ONNX runtimes do not all add up a scatter's repeated indices.
         totals = (columns.long() * self._value).cumsum(-1)
-        return self.shaped(totals[..., self._last] - totals[..., self._first] + self.start)
+        chosen = totals.index_select(-1, self._last) - totals.index_select(-1, self._first)
+        return self.shaped(chosen + self.start)
 
 
 class ObservationColumns:
     """Lays the arrays of an observation side by side. Text is left out, and listed in `skipped`."""
 
     def __init__(self, space: SpaceLike, device: torch.device) -> None:
+        self.device = device
         self.skipped: list[str] = []
-        self._arrays: dict[KeyPath, _Array] = {}
+        self.arrays: dict[KeyPath, _Array] = {}
         for path, leaf in _leaves(_as_space(space)):
             label = _label("observation", path)
-            if isinstance(leaf, spaces.Box | spaces.MultiBinary):
-                self._arrays[path] = _Array(leaf, label, device)
+            if isinstance(leaf, spaces.Box) and Image.fits(leaf):
+                self.arrays[path] = Image(leaf, label, device)
+            elif isinstance(leaf, spaces.Box | spaces.MultiBinary):
+                self.arrays[path] = _Array(leaf, label, device)
             elif isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
-                self._arrays[path] = Choices(leaf, label, device)
+                self.arrays[path] = Choices(leaf, label, device)
             elif leaf.dtype is not None and leaf.dtype.kind == "U":
                 self.skipped.append(label)
             else:
@@ -132,47 +174,70 @@ class ObservationColumns:
                     f"The {label} is a {type(leaf).__name__} space. "
                     "Use Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
                 )
-        self._sizes = [array.size for array in self._arrays.values()]
+        self._sizes = [array.size for array in self.arrays.values()]
         self.size = sum(self._sizes)
         if self.size == 0:
             raise InputError(f"The observation space {space} holds no numbers to learn from.")
-        _check_size("observation", self.size)
+        self.count = sum(array.count for array in self.arrays.values())
+        self.images = [array for array in self.arrays.values() if isinstance(array, Image)]
+        _check_size("observation", self.size - sum(image.size for image in self.images))
 
     def encode(self, obs: Any) -> Tensor:
         """`[..., size]` from tensors or NumPy arrays, nested like the space."""
-        parts = []
-        for path, array in self._arrays.items():
+        return self._join(self._entries(obs))
+
+    def in_pieces(self, obs: Any, rows: int) -> tuple[torch.Size, Iterator[Tensor]]:
+        """The shape of the batch, and its columns, encoded `rows` at a time."""
+        batches, entries = set(), []
+        for array, value in zip(self.arrays.values(), self._entries(obs), strict=True):
+            batch, tensor = array.batched(value)
+            batches.add(batch)
+            entries.append(tensor.reshape(batch.numel(), *array.shape))
+        if len(batches) > 1:
+            raise InputError(
+                f"The observation's entries differ in their batch: {sorted(map(tuple, batches))}."
+            )
+        starts = range(0, batch.numel(), rows)
+        return batch, (self._join([entry[start : start + rows] for entry in entries]) for start in starts)
+
+    def _entries(self, obs: Any) -> list[Any]:
+        entries = []
+        for path, array in self.arrays.items():
             value = obs
             try:
                 for key in path:
                     value = value[key]
             except (KeyError, IndexError, TypeError):
                 raise InputError(f"The {array.label} is missing.") from None
-            parts.append(array.encode(value))
+            entries.append(value)
+        return entries
+
+    def _join(self, entries: list[Any]) -> Tensor:
+        parts = [array.encode(value) for array, value in zip(self.arrays.values(), entries, strict=True)]
         return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
 
     def decode(self, columns: Tensor) -> Any:
         """Tensors nested like the space, with a Tuple as a dict keyed by position."""
-        parts = zip(self._arrays.values(), columns.split(self._sizes, -1), strict=True)
+        parts = zip(self.arrays.values(), columns.split(self._sizes, -1), strict=True)
         return self._nest([array.decode(part) for array, part in parts])
 
     def value_names(self) -> list[str]:
         """A name for each number of the observation, in order. A category is one number here."""
         return [
             array.label + (str(list(index)) if index else "")
-            for array in self._arrays.values()
+            for array in self.arrays.values()
             for index in np.ndindex(array.shape)
         ]
 
     def from_values(self, values: Tensor) -> Any:
         """The observation whose numbers lie side by side in `values`, in the order of `value_names`."""
-        arrays = self._arrays.values()
+        arrays = self.arrays.values()
         parts = zip(arrays, values.split([array.count for array in arrays], -1), strict=True)
         return self._nest([array.shaped(part) for array, part in parts])
 
     def _nest(self, parts: list[Tensor]) -> Any:
         root: dict[Any, Any] = {}
-        for path, part in zip(self._arrays, parts, strict=True):
+        for path, part in zip(self.arrays, parts, strict=True):
             node, (*parents, last) = root, ("obs", *path)
             for key in parents:
                 node = node.setdefault(key, {})

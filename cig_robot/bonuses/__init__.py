@@ -1,5 +1,6 @@
 """Exploration bonuses behind one interface."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -30,7 +31,11 @@ BONUSES: dict[str, type[Bonus[Any]]] = {
 
 
 def make_bonus(
-    settings: Settings, observation_space: SpaceLike, action_space: SpaceLike, device: torch.device
+    settings: Settings,
+    observation_space: SpaceLike,
+    action_space: SpaceLike,
+    device: torch.device,
+    observation_names: Sequence[str] | None = None,
 ) -> Bonus[Any] | None:
     """The bonus that a run's settings choose, or None for a method that adds no reward."""
     if settings.bonus_settings is None:
@@ -42,4 +47,6 @@ def make_bonus(
         scale=settings.scale,
         half_life=settings.half_life,
         settings=settings.bonus_settings,
+        select=settings.select or None,
+        observation_names=observation_names,
     )

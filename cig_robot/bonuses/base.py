@@ -3,18 +3,20 @@
 import functools
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from cig_robot.bonuses.view import Encoder, View
 from cig_robot.errors import InputError
 from cig_robot.models.randomness import Randomness
 from cig_robot.models.statistics import Normaliser, ReturnSize, usable_rows
 from cig_robot.settings.bonus import ScaleSettings
 from cig_robot.settings.checked import Checked
+from cig_robot.settings.selectors import Select
 from cig_robot.spaces import ObservationColumns, SpaceLike, action_columns, as_tensor
 
 SettingsT = TypeVar("SettingsT", bound=Checked)
@@ -30,7 +32,7 @@ MAX_STEP_REWARD = 30
 
 
 class Transitions(NamedTuple):
-    """Raw columns, `[steps, worlds, ...]`. Rows that are not valid hold zeros."""
+    """Raw columns of the view, `[steps, worlds, ...]`. Rows that are not valid hold zeros."""
 
     obs: Tensor
     action: Tensor
@@ -61,12 +63,18 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
 
     The spaces are a single environment's, or plain shapes. Keywords change single settings.
 
+    `select` names the part of the observation to be curious about: keys, paths, indices, slices, or
+    any of `observation_names`. `encoder` takes a batch of observations to features, in place of the
+    built-in ones. It is never trained; a module is copied, and saved with the bonus.
+
     Rewards are scaled so that their discounted return is about `scale`, for every bonus and
     environment. They change only with `update` and with the memory of the episode so far, so a
     rollout scores the same whole or step by step.
     """
 
     default_settings: ClassVar[Checked]
+    # Whether what is not selected stays in view, since the selected part is predicted from it.
+    needs_context: ClassVar[bool] = False
     settings: SettingsT
     unit: Tensor
     decay: Tensor
@@ -84,13 +92,17 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
         scale: float = ScaleSettings.scale,
         half_life: int = ScaleSettings.half_life,
         settings: SettingsT | None = None,
+        select: Select | None = None,
+        observation_names: Sequence[str] | None = None,
+        encoder: Encoder | None = None,
         **changes: Any,
     ) -> None:
         super().__init__()
         self.settings = (settings or self.default_settings).changed(changes)  # type: ignore[assignment]
         self.schedule = ScaleSettings(scale=scale, half_life=half_life)
         self.device = torch.device(device)
-        self.observations = ObservationColumns(observation_space, self.device)
+        columns = ObservationColumns(observation_space, self.device)
+        self.observations = View(columns, select, observation_names, encoder, context=self.needs_context)
         self.actions = action_columns(action_space, self.device)
         self.random = Randomness(self.device)
         self.normalise_obs = Normaliser(self.observations.size)

@@ -10,7 +10,8 @@ from cig_robot.bonuses.base import Transitions
 from cig_robot.bonuses.dynamics import DynamicsBonus
 from cig_robot.bonuses.learned import Sample
 from cig_robot.models.atlas import Atlas, Reading
-from cig_robot.models.networks import GaussianEnsemble, in_chunks
+from cig_robot.models.distinct import on_distinct_rows
+from cig_robot.models.networks import GaussianEnsemble, in_chunks, squared_error
 from cig_robot.models.noise_filter import NoiseFilter
 from cig_robot.models.statistics import Moments
 from cig_robot.settings import CIGSettings
@@ -80,7 +81,9 @@ class CIG(DynamicsBonus[CIGSettings]):
             return torch.cat([columns, mean.mean(0)], 1) if learns_noise else columns
 
         seen = self._denoised(obs)
-        results = in_chunks(evaluate, seen, action, competence, recalled)
+        (results,) = on_distinct_rows(
+            lambda *rows: (in_chunks(evaluate, *rows),), seen, action, competence, recalled
+        )
         reward, disagreement, gate = results[:, :3].unbind(1)
         if remember:
             figures = (
@@ -99,14 +102,14 @@ class CIG(DynamicsBonus[CIGSettings]):
     def _loss(self, sample: Sample) -> Tensor:
         settings, obs = self.settings, self._denoised(sample.obs)
         mean, log_var = self._predict(obs, sample.action)
-        error = (mean - self._targets(obs, sample.next_obs)).square()
+        error = squared_error(mean, self._targets(obs, sample.next_obs))
         floor = min(VARIANCE_FLOOR, settings.resolution)
         variance = log_var.exp() + floor
         if settings.mean_loss == "squared":
             loss = error + variance.log() + (error.detach() + floor) / variance
         else:
             loss = variance.log() + error / variance
-        return loss.mean((0, 1)) @ self._weights().clamp(min=MIN_LOSS_WEIGHT) / loss.shape[-1]
+        return loss.sum((0, 1)) @ (self._weights().clamp(min=MIN_LOSS_WEIGHT) / loss.numel())
 
     def _learn(self) -> dict[str, Tensor]:
         means = self.figures.mean.float()
@@ -139,10 +142,11 @@ class CIG(DynamicsBonus[CIGSettings]):
 
     def _metric(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         """What the filter leaves of a noisy channel is still noisy, so that channel counts for little."""
+        mask = self.observations.mask
         if self.noise is None:
-            return self.normalise_obs(obs), obs.new_zeros(obs.shape[:-1])
-        weights, clean = self.noise.channel_weights(), self.normalise_obs(self.noise(obs))
-        blur = FILTER_LEAK * ((self.normalise_obs(obs) - clean) * ~self.noise.given).norm(dim=-1)
+            return self.normalise_obs(obs) * mask, obs.new_zeros(obs.shape[:-1])
+        weights, clean = self._weights(), self.normalise_obs(self.noise(obs))
+        blur = FILTER_LEAK * ((self.normalise_obs(obs) - clean) * (mask * ~self.noise.given)).norm(dim=-1)
         return clean * (weights / weights.amax().clamp(min=1e-6)).square(), blur
 
     def _predict(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
@@ -150,10 +154,9 @@ class CIG(DynamicsBonus[CIGSettings]):
         return self.ensemble.predict(self._inputs(obs, action), detach_variance=detached)
 
     def _weights(self) -> Tensor:
-        """One for each channel."""
-        if self.noise is None:
-            return self.alpha.new_ones(self.observations.size)
-        return self.noise.channel_weights()
+        """One for each channel. What is not selected has 0, and is predicted only to tell its noise."""
+        mask = self.observations.mask
+        return mask if self.noise is None else self.noise.channel_weights() * mask
 
     def _least_entropy(self, weights: Tensor) -> Tensor:
         return weights.sum() * 0.5 * math.log(2 * math.pi * math.e * self.settings.resolution)

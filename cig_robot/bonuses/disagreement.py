@@ -20,8 +20,8 @@ class Disagreement(DynamicsBonus[DisagreementSettings]):
         return self.settings.members, self.settings.batch_size
 
     def _build_networks(self) -> None:
-        settings = self.settings
-        self.ensemble = Ensemble(settings.members, self.input_size, settings.hidden, self.observations.size)
+        settings, outputs = self.settings, self.observations.selected_size
+        self.ensemble = Ensemble(settings.members, self.input_size, settings.hidden, outputs)
 
     def _novelty(self, batch: Transitions, remember: bool, ordered: bool) -> Tensor:
         inputs = self._inputs(batch.obs, batch.action).flatten(0, 1)
@@ -34,4 +34,5 @@ class Disagreement(DynamicsBonus[DisagreementSettings]):
 
     def _loss(self, sample: Sample) -> Tensor:
         means = self.ensemble(self._inputs(sample.obs, sample.action))
-        return nn.functional.mse_loss(means, self._targets(sample.obs, sample.next_obs))
+        targets = self.observations.selected(self._targets(sample.obs, sample.next_obs))
+        return nn.functional.mse_loss(means, targets)

@@ -11,6 +11,8 @@ from cig_robot.models.statistics import Normaliser
 class DynamicsBonus(LearnedBonus[LearnedT]):
     """A bonus whose model maps the normalised observation and action to the normalised change."""
 
+    needs_context = True
+
     def _build(self) -> None:
         self.input_size = self.observations.size + self.actions.size
         # Contact is rare and far from the mean, and is what a world model has most to learn about.

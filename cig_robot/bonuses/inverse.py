@@ -19,12 +19,12 @@ class InverseBonus(LearnedBonus[EncoderT]):
 
     def _build_networks(self) -> None:
         hidden, features = self.settings.hidden, self.settings.features
-        self.encoder = mlp(self.observations.size, hidden, features)
+        self.encoder = mlp(self.observations.selected_size, hidden, features)
         self.inverse_model = mlp(2 * features, hidden[-1:], self.actions.size)
         self.choices = Categorical(self.actions) if isinstance(self.actions, Choices) else None
 
     def _encode(self, obs: Tensor) -> Tensor:
-        return self.encoder(self.normalise_obs(obs))
+        return self.encoder(self.observations.selected(self.normalise_obs(obs)))
 
     def _encode_both(self, obs: Tensor, next_obs: Tensor) -> tuple[Tensor, ...]:
         return self._encode(torch.stack([obs, next_obs]).flatten(0, 1)).chunk(2)
@@ -34,5 +34,6 @@ class InverseBonus(LearnedBonus[EncoderT]):
         # The change is the same input as the pair, but a small step no longer drowns in the state.
         outputs = self.inverse_model(torch.cat([features, next_features - features], -1))
         if self.choices:
-            return -self.choices.log_prob(outputs, sample.action).mean() / self.actions.count
+            log_prob = self.choices.log_prob(self.choices.normalised(outputs), sample.action)
+            return -log_prob.mean() / self.actions.count
         return torch.nn.functional.mse_loss(outputs, self.normalise_action(sample.action)) / 2

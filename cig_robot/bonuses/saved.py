@@ -19,7 +19,8 @@ def load_bonus(kind: type[BonusT], run: PathLike, device: torch.device | str = "
     if settings.bonus not in BONUSES:
         raise InputError(f"{saved.path} has no bonus: it was trained with --bonus {settings.bonus}.")
     state, interface = saved.read_checkpoint()["bonus"], saved.interface
-    bonus = make_bonus(settings, interface.observation_space, interface.action_space, torch.device(device))
+    spaces = interface.observation_space, interface.action_space
+    bonus = make_bonus(settings, *spaces, torch.device(device), interface.observation_names)
     if not isinstance(bonus, kind):
         raise InputError(f"{saved.path} trained {settings.bonus}. Use {type(bonus).__name__}.load.")
     with saved.fitting():

@@ -23,7 +23,7 @@ class VIME(DynamicsBonus[VIMESettings]):
     draw: Tensor
 
     def _build_networks(self) -> None:
-        outputs = self.observations.size
+        outputs = self.observations.selected_size
         self.model = BayesianNetwork(self.input_size, self.settings.hidden, outputs)
         self.register_buffer("draw", torch.randn(len(self.model.mean)))
         self.medians = Ring(self.settings.median_updates, 1)
@@ -53,7 +53,8 @@ class VIME(DynamicsBonus[VIMESettings]):
         return {**figures, "median_gain": self._median()}
 
     def _pairs(self, sample: Sample) -> tuple[Tensor, Tensor]:
-        return self._inputs(sample.obs, sample.action), self._targets(sample.obs, sample.next_obs)
+        targets = self.observations.selected(self._targets(sample.obs, sample.next_obs))
+        return self._inputs(sample.obs, sample.action), targets
 
     def _gain(self, inputs: Tensor, targets: Tensor) -> Tensor:
         # The step's size and the likelihood's spread only multiply this, and the median cancels them.

@@ -8,11 +8,22 @@ import torch
 from torch import Tensor, nn
 
 from cig_robot.models.distributions import Categorical, Gaussian
-from cig_robot.models.networks import hidden_layers, linear, mlp
+from cig_robot.models.images import ImageEncoder, PixelNormaliser
+from cig_robot.models.networks import hidden_layers, linear
 from cig_robot.models.randomness import Randomness
 from cig_robot.models.statistics import Normaliser
 from cig_robot.settings import PolicySettings
 from cig_robot.spaces import Levers, ObservationColumns, SpaceLike, action_columns
+
+IMAGE_FEATURES = 128
+
+
+def _trunk(observations: ObservationColumns, hidden: Sequence[int]) -> tuple[nn.Sequential, int]:
+    """The hidden layers, behind convolutions if there are images, and the width of what they give."""
+    encoder = ImageEncoder(observations, IMAGE_FEATURES) if observations.images else None
+    widths = ((encoder or observations).size, *hidden)
+    layers = hidden_layers(widths[0], hidden)
+    return nn.Sequential(encoder, *layers) if encoder else layers, widths[-1]
 
 
 class Policy(nn.Module):
@@ -34,8 +45,10 @@ class Policy(nn.Module):
         self.observations = ObservationColumns(observation_space, device)
         self.actions = action_columns(action_space, device)
         self.epsilon = epsilon
-        self.normaliser = Normaliser(self.observations.size)
-        self.actor = mlp(self.observations.size, settings.hidden, self.actions.size, gain=0.01)
+        columns = self.observations
+        self.normaliser = PixelNormaliser(columns) if columns.images else Normaliser(columns.size)
+        trunk, width = _trunk(columns, settings.hidden)
+        self.actor = trunk.append(linear(width, self.actions.size, gain=0.01))
         self.distribution = (
             Gaussian(self.actions, settings.initial_std)
             if isinstance(self.actions, Levers)
@@ -77,10 +90,9 @@ class Critic(nn.Module):
     That is a free value for each discrete action, and the first-order term for continuous ones.
     """
 
-    def __init__(self, inputs: int, hidden: Sequence[int], action_size: int) -> None:
+    def __init__(self, observations: ObservationColumns, hidden: Sequence[int], action_size: int) -> None:
         super().__init__()
-        self.features = hidden_layers(inputs, hidden)
-        width = (inputs, *hidden)[-1]
+        self.features, width = _trunk(observations, hidden)
         # From zero, a head that is never paid stays exactly silent.
         self.values = linear(width, 2, gain=0)
         self.q_slopes = linear(width, action_size, gain=0)

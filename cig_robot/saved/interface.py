@@ -41,6 +41,8 @@ class Interface:
             return f"the observation has {ours.size:,} columns, not {theirs.size:,}"
         if ours.value_names() != theirs.value_names():
             return "the observation has other entries, or another order"
+        if [image.label for image in ours.images] != [image.label for image in theirs.images]:
+            return "other entries of the observation are images"
         if _table(self.action_space) != _table(other.action_space):
             return " ".join(f"the action space is {self.action_space}, not {other.action_space}".split())
         return None

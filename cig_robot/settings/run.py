@@ -11,6 +11,7 @@ from cig_robot.settings.bonus import ScaleSettings
 from cig_robot.settings.checked import Checked, Positive, Range
 from cig_robot.settings.cig import PAPER, CIGSettings
 from cig_robot.settings.ppo import PolicySettings, PPOSettings
+from cig_robot.settings.selectors import selectors
 
 BonusName = Literal[
     "cig", "cig-paper", "none", "epsilon-greedy", "icm", "rnd", "vime", "re3", "disagreement", "e3b"
@@ -59,6 +60,8 @@ class Settings(ScaleSettings):
     """Updates between the evaluations that find the best policy. 0 switches them off."""
     eval_episodes: Annotated[int, Range(1, 100_000)] = 16
     """Episodes in each of those evaluations."""
+    select: tuple[str, ...] = ()
+    """What the bonus is curious about: names such as 'cube*', keys, indices or slices. By default, all."""
 
     policy: PolicySettings = field(default_factory=PolicySettings)
     ppo: PPOSettings = field(default_factory=PPOSettings)
@@ -77,6 +80,7 @@ class Settings(ScaleSettings):
             # Absolute, so that a run finds its scene from any folder. A linked file keeps its own place.
             path = Path(self.mjcf).expanduser()
             object.__setattr__(self, "mjcf", str(path.parent.resolve() / path.name))
+        object.__setattr__(self, "select", selectors(self.select))
         super().__post_init__()
         if (self.mjcf or self.task) and self.env != Settings.env:
             raise InputError(f"--mjcf and --task take the place of --env. Leave out --env {self.env}.")

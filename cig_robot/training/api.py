@@ -60,6 +60,8 @@ def train(
     to_toml(settings)  # Refuses what cannot be saved, before any folder is made.
     for table in settings.idle_tables():
         log.warning("The [%s] settings have no effect with --bonus %s.", table, settings.bonus)
+    if settings.select and settings.bonus_settings is None:
+        log.warning("--select has no effect with --bonus %s.", settings.bonus)
     if previous:
         check_resumable(previous, settings)
     elif out is not None:

@@ -16,7 +16,7 @@ from cig_robot.models.per_world import PerWorld
 from cig_robot.ppo import PPO, Rollout
 from cig_robot.runs.episodes import Episodes
 from cig_robot.settings import Settings
-from cig_robot.training.setup import check_memory, seeded, thread_limit
+from cig_robot.training.setup import check_memory, keep_freed_memory, seeded, thread_limit
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +32,11 @@ class Trainer:
         # PPO is made first, so that it starts alike whichever bonus follows.
         with seeded(settings.seed):
             self.policy = policy = Policy(*spaces, settings.policy, device, settings.epsilon)
-            self.critic = Critic(policy.observations.size, settings.policy.hidden, policy.actions.size)
+            self.critic = Critic(policy.observations, settings.policy.hidden, policy.actions.size)
             self.ppo = PPO(policy, self.critic, settings.ppo, device)
-            self.bonus = make_bonus(settings, *spaces, device)
+            self.bonus = make_bonus(settings, *spaces, device, env.observation_names)
         check_memory(settings, env, policy.observations.size + policy.actions.size)
+        keep_freed_memory()
         for label in policy.observations.skipped:
             log.warning("Skipping %s, which is text.", label)
         self.episodes = Episodes(env.num_envs, EPISODE_WINDOW).to(device)
@@ -84,17 +85,19 @@ class Trainer:
         """Fill the rollout. Returns the environment's info, as `[steps, worlds]` tensors."""
         rollout, policy = self.rollout, self.policy
         encode = policy.observations.encode
+        obs, samples, steps = [rollout.obs[-1].clone()], [], []
+        for _ in range(len(rollout.reward)):
+            with torch.inference_mode():
+                samples.append(policy.sample(obs[-1], self.ppo.random))
+            steps.append(self.env.step(policy.actions.decode(samples[-1])))
+            obs.append(encode(steps[-1].obs))
+        torch.stack(obs, out=rollout.obs)
+        torch.stack(samples, out=rollout.sample)
+        torch.stack([encode(step.final_obs) for step in steps], out=rollout.next_obs)
+        for name in ("reward", "terminated", "truncated", "valid"):
+            getattr(rollout, name).copy_(torch.stack([getattr(step, name) for step in steps]))
         info: dict[str, Tensor] = defaultdict(lambda: torch.zeros_like(rollout.reward))
-        rollout.obs[0] = rollout.obs[-1]
-        for t in range(len(rollout.reward)):
-            rollout.sample[t] = sample = policy.sample(rollout.obs[t], self.ppo.random)
-            step = self.env.step(policy.actions.decode(sample))
-            rollout.obs[t + 1] = encode(step.obs)
-            rollout.next_obs[t] = encode(step.final_obs)
-            rollout.reward[t] = step.reward
-            rollout.terminated[t] = step.terminated
-            rollout.truncated[t] = step.truncated
-            rollout.valid[t] = step.valid
+        for t, step in enumerate(steps):
             for name, value in step.info.items():
                 info[name][t] = value
         return dict(info)

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def warm_start(trainer: Trainer, source: SavedRun) -> None:
-    """Take the policy with its normaliser, and the bonus if it is the same one.
+    """Take the policy with its normaliser, and the bonus if it and `select` are the same.
 
     The critic, the action noise, the optimisers, the random streams and the episodes stay the trainer's.
     """
@@ -28,7 +28,8 @@ def warm_start(trainer: Trainer, source: SavedRun) -> None:
         raise InputError(f"Cannot start from {source.path}: {mismatch}.\nUse an environment like that run's.")
     with source.fitting("Give the networks the sizes that they have in that run's config.toml."):
         _load_learning(policy, weights, fresh=(type(policy.distribution),))
-        if bonus is not None and trained == trainer.settings.bonus:
+        same = (trained, source.settings.select) == (trainer.settings.bonus, trainer.settings.select)
+        if bonus is not None and same:
             _load_learning(bonus, source.read_checkpoint()["bonus"], fresh=(Optimiser, PerWorld, Randomness))
             log.info("Starting from the policy and the bonus of %s.", source.path)
         else:
