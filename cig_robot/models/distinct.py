@@ -5,6 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+# Keys are worked out this many values at a time, since a rollout of pixels is large in float64.
+_KEY_VALUES = 2**20
+
 
 def on_distinct_rows(function: Callable[..., tuple[Tensor, ...]], *inputs: Tensor) -> tuple[Tensor, ...]:
     """`function(*inputs)`, where each row of the `[rows]` or `[rows, columns]` inputs is treated alone.
@@ -14,9 +17,10 @@ def on_distinct_rows(function: Callable[..., tuple[Tensor, ...]], *inputs: Tenso
     """
     if not inputs[0].is_cpu:
         return function(*inputs)
-    rows = torch.column_stack([part.double() for part in inputs]) if inputs[1:] else inputs[0].double()
+    rows = torch.column_stack(inputs) if inputs[1:] else inputs[0]
     # No whole-number mix of these weights is zero, so rows share a key only if they differ by rounding.
-    keys = rows @ torch.arange(1, rows.shape[1] + 1, dtype=torch.float64).sin()
+    weights = torch.arange(1, rows.shape[1] + 1, dtype=torch.float64).sin()
+    keys = torch.cat([piece.double() @ weights for piece in rows.split(1 + _KEY_VALUES // len(weights))])
     distinct, kind = keys.unique(return_inverse=True)
     examples = kind.new_empty(len(distinct)).scatter_reduce_(
         0, kind, torch.arange(len(rows)), "amin", include_self=False
