@@ -29,6 +29,8 @@ class ICMSettings(EncoderSettings):
 class RNDSettings(EncoderSettings):
     """Random Network Distillation."""
 
+    learning_rate: Positive = 3e-3
+
 
 @dataclass(frozen=True, kw_only=True)
 class VIMESettings(LearnedSettings):

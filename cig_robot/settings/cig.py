@@ -24,7 +24,7 @@ class CIGSettings(LearnedSettings):
     """Variance added to every prediction, in normalised units. Smaller differences do not count."""
     places: Annotated[int, Range(64, 65_536)] = 2048
     """Places in the atlas, which counts visits and knows the routes between them."""
-    discrete_atlas_weight: Weight = 3.0
+    discrete_atlas_weight: Weight = 8.0
     """The atlas's mean novelty, where the ensemble's is 1, when actions are discrete."""
     continuous_atlas_weight: Weight = 1.0
     """The same when actions are continuous."""

@@ -4,7 +4,7 @@ import torch
 
 @pytest.fixture
 def rollout():
-    """Makes `obs, action, next_obs, done` of a world whose 6 channels drift, and 2 actions push the first 2."""
+    """Makes `obs, action, next_obs, done`: 6 channels drift, and 2 actions push the first 2."""
 
     def make(steps=16, worlds=8, centre=0.0):
         obs = torch.randn(steps, worlds, 6) + centre
