@@ -1,9 +1,11 @@
 """How the actor's outputs become actions, for continuous and for discrete spaces.
 
 Both kinds draw samples as action columns, and the space decodes those for the environment.
+Only `mode` and the samplers take the actor's outputs as they are. The rest take them `normalised`.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +27,9 @@ class Gaussian(nn.Module):
     def constrain(self) -> None:
         """Keep the spread in range. Clipped actions would let entropy grow for nothing."""
         self.log_std.detach().clamp_(*self.LOG_STD_RANGE)
+
+    def normalised(self, outputs: Tensor) -> Tensor:
+        return outputs
 
     def mode(self, outputs: Tensor) -> Tensor:
         return outputs
@@ -74,31 +79,33 @@ class Categorical(nn.Module):
     def constrain(self) -> None:
         """Any logits are allowed."""
 
+    def normalised(self, outputs: Tensor) -> Tensor:
+        """The logits as log-probabilities."""
+        return self._by_choice(outputs, lambda logits: logits.log_softmax(-1))
+
     def mode(self, outputs: Tensor) -> Tensor:
-        best = [logits.argmax(-1) for logits in outputs.split(self._options, -1)]
-        return self.actions.one_hot(torch.stack(best, -1))
+        return self.actions.one_hot(self._by_choice(outputs, lambda logits: logits.argmax(-1, keepdim=True)))
 
     def sample(self, outputs: Tensor, random: Randomness) -> Tensor:
-        gumbel = -random.uniform(*outputs.shape).log_().neg_().log_()
-        return self.mode(outputs + gumbel)
+        negated_gumbel = random.uniform(*outputs.shape).log_().neg_().log_()
+        return self.mode(outputs - negated_gumbel)
 
     def sample_uniform(self, outputs: Tensor, random: Randomness) -> Tensor:
         return self.mode(random.uniform(*outputs.shape))
 
     def log_prob(self, outputs: Tensor, sample: Tensor) -> Tensor:
-        return (self._log_probs(outputs) * sample).sum(-1)
+        return (outputs * sample).sum(-1)
 
     def uniform_log_prob(self, sample: Tensor) -> Tensor:
         return sample.new_full(sample.shape[:-1], -sum(map(math.log, self._options)))
 
     def entropy(self, outputs: Tensor) -> Tensor:
         """Per action dimension."""
-        log_probs = self._log_probs(outputs)
-        return -(log_probs.exp() * log_probs).sum(-1) / len(self._options)
+        return (outputs.exp() * outputs).sum(-1) / -len(self._options)
 
     def saturation(self, outputs: Tensor) -> Tensor:
         """The cross-entropy from uniform choices. Unlike entropy, it lifts a choice that died out."""
-        return -self._log_probs(outputs).mean(-1)
+        return -outputs.mean(-1)
 
     def effort(self, sample: Tensor) -> Tensor:
         """No choice is larger than another."""
@@ -106,13 +113,15 @@ class Categorical(nn.Module):
 
     def deviation(self, outputs: Tensor, sample: Tensor) -> Tensor:
         """A sample less its expected value."""
-        return sample - self._log_probs(outputs).exp()
+        return sample - outputs.exp()
 
     def variance_of(self, slopes: Tensor, outputs: Tensor) -> Tensor:
         """The exact variance of `slopes · sample`."""
-        weighted = self._log_probs(outputs).exp() * slopes
-        means = torch.stack([part.sum(-1) for part in weighted.split(self._options, -1)], -1)
+        weighted = outputs.exp() * slopes
+        means = self._by_choice(weighted, lambda part: part.sum(-1, keepdim=True))
         return ((weighted * slopes).sum(-1) - means.square().sum(-1)).clamp(min=0)
 
-    def _log_probs(self, outputs: Tensor) -> Tensor:
-        return torch.cat([logits.log_softmax(-1) for logits in outputs.split(self._options, -1)], -1)
+    def _by_choice(self, columns: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+        if len(self._options) == 1:
+            return function(columns)
+        return torch.cat([function(part) for part in columns.split(self._options, -1)], -1)

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from cig_robot.models.actor_critic import Critic, Policy
+from cig_robot.models.distinct import on_distinct_rows
+from cig_robot.models.networks import squared_error
 from cig_robot.models.optimiser import Optimiser
 from cig_robot.models.randomness import Randomness
 from cig_robot.models.statistics import masked_mean
@@ -61,21 +63,23 @@ class PPO(nn.Module):
     @torch.no_grad()
     def appraise(self, rollout: Rollout) -> Appraisal:
         policy = self.policy
-        inputs = policy.normaliser(rollout.obs).nan_to_num_()
-        values, slopes = self.critic(inputs)
-        next_value, _ = self.critic(policy.normaliser(rollout.next_obs))
+        steps = len(rollout.next_obs)
+        inputs = policy.normaliser(torch.cat([rollout.obs, rollout.next_obs])).nan_to_num_()
+        judged = on_distinct_rows(self.critic, inputs.flatten(0, 1))
+        values, slopes = (part.unflatten(0, inputs.shape[:2]) for part in judged)
+        inputs, (values, next_value) = inputs[:steps], values.split([steps + 1, steps])
         # A time limit ends neither stream. Termination ends only the task's: the bonus runs on into
         # the next episode, so that staying alive is not paid and success is not put off.
         after_end = values[1:].clone()
         after_end[..., TASK] = 0
-        outputs = policy.actor(inputs[:-1])
+        outputs = policy.distribution.normalised(policy.actor(inputs))
         return Appraisal(
-            inputs=inputs[:-1],
+            inputs=inputs,
             log_prob=policy.log_prob(outputs, rollout.sample),
             deviation=policy.distribution.deviation(outputs, rollout.sample),
             value=values[:-1],
             next_value=torch.where(rollout.terminated[..., None], after_end, next_value),
-            q_variance=policy.distribution.variance_of(slopes[:-1], outputs),
+            q_variance=policy.distribution.variance_of(slopes[:steps], outputs),
         )
 
     def update(
@@ -129,25 +133,26 @@ class PPO(nn.Module):
 
     @torch.enable_grad()
     def _step(self, rows: _Rows, searching: Tensor) -> Tensor:
-        policy, settings = self.policy, self.settings
+        policy, settings, kind = self.policy, self.settings, self.kind
         weight = rows.valid / rows.valid.sum().clamp(min=1)
 
-        outputs = policy.actor(rows.inputs)
+        outputs = policy.distribution.normalised(policy.actor(rows.inputs))
         log_ratio = policy.log_prob(outputs, rows.sample) - rows.log_prob
         ratio = log_ratio.clamp(max=10).exp()
-        clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
-        policy_loss = -torch.minimum(ratio * rows.advantage, clipped * rows.advantage) @ weight
+        # The lesser of the clipped and the plain objective: a ratio is clipped only where that lowers it.
+        clipped = ratio.detach().clamp(1 - settings.clip, 1 + settings.clip)
+        surrogate = torch.where((clipped - ratio.detach()) * rows.advantage < 0, clipped, ratio)
+        policy_loss = surrogate @ (-rows.advantage * weight)
         entropy = policy.distribution.entropy(outputs) @ weight
-        saturation = (
-            self.kind.saturation_weight * searching * (policy.distribution.saturation(outputs) @ weight)
-        )
-        self.actor_optimiser.step(policy_loss - self.kind.entropy_weight * entropy + saturation)
+        saturation = policy.distribution.saturation(outputs) @ (kind.saturation_weight * searching * weight)
+        loss = policy_loss + saturation
+        self.actor_optimiser.step(loss - kind.entropy_weight * entropy if kind.entropy_weight else loss)
         policy.distribution.constrain()
 
         value, slopes = self.critic(rows.inputs)
-        value_loss = (value - rows.returns).square().sum(-1) @ weight
-        q_loss = ((slopes * rows.deviation).sum(-1) - rows.advantage).square() @ weight
-        self.critic_optimiser.step(value_loss + Q_LOSS_WEIGHT * q_loss)
+        value_loss = squared_error(value, rows.returns).sum(-1) @ weight
+        q_loss = squared_error((slopes * rows.deviation).sum(-1), rows.advantage) @ weight
+        self.critic_optimiser.step(value_loss.add(q_loss, alpha=Q_LOSS_WEIGHT))
 
         with torch.no_grad():
             kl = (ratio - 1 - log_ratio) @ weight

@@ -21,6 +21,7 @@ def drawn(action_space, outputs, epsilon=0.0):
 def test_discrete_log_probabilities_are_those_of_the_actions_really_taken(epsilon):
     outputs = torch.tensor([2.0, 0, 1, -3, 0])
     policy, samples = drawn(spaces.MultiDiscrete([2, 3]), outputs, epsilon)
+    outputs = policy.distribution.normalised(outputs)
     actions, counts = samples.unique(dim=0, return_counts=True)
     torch.testing.assert_close(policy.log_prob(outputs, actions).exp(), counts / DRAWS, atol=0.008, rtol=0)
 
@@ -39,6 +40,7 @@ def test_continuous_log_probabilities_are_those_of_the_actions_really_taken(epsi
 def test_the_variance_of_q_matches_sampled_actions(space):
     outputs, slopes = torch.randn(2, 5)
     policy, samples = drawn(space, outputs)
+    outputs = policy.distribution.normalised(outputs)
     advantages = policy.distribution.deviation(outputs, samples) @ slopes
     assert advantages.mean().item() == pytest.approx(0, abs=0.03)
     assert policy.distribution.variance_of(slopes, outputs).item() == pytest.approx(
