@@ -25,7 +25,7 @@ VARIANCE_FLOOR = 0.05
 # A channel that is noise keeps this much of its loss, so that it can yet prove predictable.
 MIN_LOSS_WEIGHT = 0.1
 # The filter is an estimate, so up to this share of what it removes may turn up in what it leaves.
-FILTER_LEAK = 0.04
+FILTER_LEAK = 0.15
 GATE_ROWS = 512
 GATE_RATE = 0.5
 # Where α stands until it has been learnt: no entropy reaches it.
@@ -75,9 +75,8 @@ class CIG(DynamicsBonus[CIGSettings]):
 
         def evaluate(obs: Tensor, action: Tensor, competence: Tensor, recalled: Tensor) -> Tensor:
             mean, log_var = self._predict(obs, action)
-            score = self._score(mean, log_var, weights, competence)
-            reward = score.reward + recalled * score.gate * competence
-            columns = torch.stack([reward, score.novelty, score.gate], 1)
+            score = self._score(mean, log_var, weights, competence=competence, extra_novelty=recalled)
+            columns = torch.stack([score.reward, score.novelty, score.gate], 1)
             return torch.cat([columns, mean.mean(0)], 1) if learns_noise else columns
 
         seen = self._denoised(obs)
@@ -161,9 +160,7 @@ class CIG(DynamicsBonus[CIGSettings]):
     def _least_entropy(self, weights: Tensor) -> Tensor:
         return weights.sum() * 0.5 * math.log(2 * math.pi * math.e * self.settings.resolution)
 
-    def _score(
-        self, mean: Tensor, log_var: Tensor, weights: Tensor, competence: Tensor | None = None
-    ) -> ops.Score:
+    def _score(self, mean: Tensor, log_var: Tensor, weights: Tensor, **per_row: Tensor) -> ops.Score:
         settings = self.settings
         return ops.score(
             mean,
@@ -172,5 +169,5 @@ class CIG(DynamicsBonus[CIGSettings]):
             settings.estimator,
             resolution=settings.resolution,
             weights=weights,
-            competence=competence,
+            **per_row,
         )
