@@ -18,13 +18,14 @@ T* pointer(uintptr_t address) {
 }
 
 // The fields of a Problem in order, as cig_robot/ops/native.py lists them.
-using Fields = std::tuple<uintptr_t, int64_t, int64_t, uintptr_t, int64_t, int64_t, int, int64_t, int, int,
-                          int, double, uintptr_t, uintptr_t, double, uintptr_t, uintptr_t, uintptr_t>;
+using Fields =
+    std::tuple<uintptr_t, int64_t, int64_t, uintptr_t, int64_t, int64_t, int, int64_t, int, int, int, double,
+               uintptr_t, uintptr_t, double, uintptr_t, uintptr_t, uintptr_t, uintptr_t>;
 
 cig::Problem to_problem(const Fields& fields) {
   const auto& [mean, mean_member_stride, mean_row_stride, log_var, log_var_member_stride, log_var_row_stride,
                members, rows, channels, dtype, estimator, alpha, alpha_float32, alpha_float64, resolution,
-               weights, competence, out] = fields;
+               weights, competence, extra_novelty, out] = fields;
   return {{pointer<char>(mean), mean_member_stride, mean_row_stride},
           {pointer<char>(log_var), log_var_member_stride, log_var_row_stride},
           members,
@@ -38,6 +39,7 @@ cig::Problem to_problem(const Fields& fields) {
           resolution,
           pointer<float>(weights),
           pointer<float>(competence),
+          pointer<float>(extra_novelty),
           pointer<float>(out)};
 }
 

@@ -31,9 +31,10 @@ struct Problem {
   const float* alpha_float32;
   const double* alpha_float64;
   double resolution;
-  const float* weights;     // [channels], or null for ones
-  const float* competence;  // [rows], or null for ones
-  float* out;               // [4, rows]: novelty, entropy, gate, reward
+  const float* weights;        // [channels], or null for ones
+  const float* competence;     // [rows], or null for ones
+  const float* extra_novelty;  // [rows], or null for zeros
+  float* out;                  // [4, rows]: novelty, entropy, gate, reward
 };
 
 }  // namespace cig

@@ -18,15 +18,16 @@ class Score(NamedTuple):
     reward: Tensor
 
 
-def check_types(mean: object, log_var: object, weights: object, competence: object) -> None:
+def check_types(
+    mean: object, log_var: object, weights: object, competence: object, extra_novelty: object
+) -> None:
     if not (isinstance(mean, Tensor) and isinstance(log_var, Tensor)):
         raise TypeError(
             f"mean and log_var must be tensors, not {type(mean).__name__} and {type(log_var).__name__}"
         )
-    if not (weights is None or isinstance(weights, Tensor)):
-        raise TypeError(f"weights must be a tensor or None, not {type(weights).__name__}")
-    if not (competence is None or isinstance(competence, Tensor)):
-        raise TypeError(f"competence must be a tensor or None, not {type(competence).__name__}")
+    for name, option in (("weights", weights), ("competence", competence), ("extra_novelty", extra_novelty)):
+        if not (option is None or isinstance(option, Tensor)):
+            raise TypeError(f"{name} must be a tensor or None, not {type(option).__name__}")
 
 
 def check_arguments(
@@ -37,6 +38,7 @@ def check_arguments(
     resolution: float,
     weights: Tensor | None,
     competence: Tensor | None,
+    extra_novelty: Tensor | None,
 ) -> None:
     """Checks all that can be known without reading a tensor's values."""
     shape, device = mean.shape, mean.device
@@ -55,6 +57,8 @@ def check_arguments(
         _check_beside_mean("weights", weights, shape[-1:], device)
     if competence is not None:
         _check_beside_mean("competence", competence, shape[1:-1], device)
+    if extra_novelty is not None:
+        _check_beside_mean("extra_novelty", extra_novelty, shape[1:-1], device)
     if isinstance(alpha, Tensor):
         if alpha.ndim != 0:
             raise ValueError(f"alpha must be a float or a 0-d tensor, but has shape {list(alpha.shape)}")

@@ -11,7 +11,7 @@ from cig_robot.ops.interface import Score, check_arguments, check_types
 
 _SCHEMA = (
     "(Tensor mean, Tensor log_var, Tensor? alpha_tensor, float alpha, str estimator, float resolution,"
-    " Tensor? weights, Tensor? competence) -> Tensor"
+    " Tensor? weights, Tensor? competence, Tensor? extra_novelty) -> Tensor"
 )
 
 
@@ -24,6 +24,7 @@ def score(
     resolution: float = 0.0,
     weights: Tensor | None = None,
     competence: Tensor | None = None,
+    extra_novelty: Tensor | None = None,
 ) -> Score:
     """Scores an ensemble of K diagonal Gaussians in one pass. It has no gradient; `reference.score` does.
 
@@ -35,19 +36,20 @@ def score(
         resolution: a variance below which differences stop mattering.
         weights: [D], not negative. Scales each channel's term in every sum; 0 removes the channel.
         competence: [...]. Scales the reward.
+        extra_novelty: [...]. Novelty from another source, paid but not returned as `novelty`.
 
     Returns:
         float32 tensors of shape [...]: novelty, the members' mean entropy, `gate = sigmoid(alpha - entropy)`
-        and `reward = novelty * gate * competence`.
+        and `reward = (novelty + extra_novelty) * gate * competence`.
     """
-    check_types(mean, log_var, weights, competence)
+    options = weights, competence, extra_novelty
+    check_types(mean, log_var, *options)
     alphas = (alpha, 0.0) if isinstance(alpha, Tensor) else (None, alpha)
     tracked = torch.is_grad_enabled() and any(
-        tensor is not None and tensor.requires_grad
-        for tensor in (mean, log_var, alphas[0], weights, competence)
+        tensor is not None and tensor.requires_grad for tensor in (mean, log_var, alphas[0], *options)
     )
     operation = _score if tracked else _score_untracked
-    return Score(*operation(mean, log_var, *alphas, estimator, resolution, weights, competence).unbind())
+    return Score(*operation(mean, log_var, *alphas, estimator, resolution, *options).unbind())
 
 
 def _check(mean: Tensor, log_var: Tensor, alpha_tensor: Tensor | None, alpha: float, *options: Any) -> None:
@@ -82,6 +84,7 @@ def _run_reference(
     resolution: float,
     weights: Tensor | None,
     competence: Tensor | None,
+    extra_novelty: Tensor | None,
 ) -> Tensor:
     warnings.warn(
         f"ops.score uses the much slower PyTorch reference on {mean.device}:"
@@ -96,6 +99,7 @@ def _run_reference(
         resolution=resolution,
         weights=weights,
         competence=competence,
+        extra_novelty=extra_novelty,
     )
     return torch.stack(found)
 

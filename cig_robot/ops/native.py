@@ -25,6 +25,7 @@ def score(
     resolution: float,
     weights: Tensor | None,
     competence: Tensor | None,
+    extra_novelty: Tensor | None,
 ) -> Tensor:
     """Returns [4, ...]: novelty, entropy, gate and reward. `alpha_tensor`, if given, replaces `alpha`."""
     members, *batch, channels = mean.shape
@@ -35,7 +36,7 @@ def score(
 
     # Any copies stay bound to these names until the kernel has been run or queued.
     mean, log_var = _as_rows(mean, rows), _as_rows(log_var, rows)
-    weights, competence = _as_floats(weights), _as_floats(competence)
+    weights, competence, extra_novelty = map(_as_floats, (weights, competence, extra_novelty))
     alpha_addresses = (0, 0)
     if alpha_tensor is not None:
         if alpha_tensor.is_cpu and not mean.is_cpu:
@@ -59,6 +60,7 @@ def score(
         resolution,
         0 if weights is None else weights.data_ptr(),
         0 if competence is None else competence.data_ptr(),
+        0 if extra_novelty is None else extra_novelty.data_ptr(),
         out.data_ptr(),
     )
     _launch(problem, mean.get_device())

@@ -23,10 +23,11 @@ def score(
     resolution: float = 0.0,
     weights: Tensor | None = None,
     competence: Tensor | None = None,
+    extra_novelty: Tensor | None = None,
 ) -> Score:
     """Computes what `cig_robot.ops.score` does, in the dtype of `mean`, on any device and for any K."""
-    check_types(mean, log_var, weights, competence)
-    check_arguments(mean, log_var, alpha, estimator, resolution, weights, competence)
+    check_types(mean, log_var, weights, competence, extra_novelty)
+    check_arguments(mean, log_var, alpha, estimator, resolution, weights, competence, extra_novelty)
     if weights is not None:
         # Multiplying by 0 would not remove a NaN, from the value or from its gradient.
         mean, log_var = mean.where(weights != 0, 0), log_var.where(weights != 0, 0)
@@ -41,7 +42,8 @@ def score(
         novelty = _pairwise(_DISTANCES[estimator], mean, log_variance, log_ratio, sum_channels)
     entropy = sum_channels(log_variance.mean(0) + _LOG_TWO_PI_E) / 2
     gate = torch.sigmoid(alpha - entropy).to(mean.dtype)
-    reward = novelty * gate if competence is None else novelty * gate * competence.to(mean.dtype)
+    paid = novelty if extra_novelty is None else novelty + extra_novelty.to(mean.dtype)
+    reward = paid * gate if competence is None else paid * gate * competence.to(mean.dtype)
     return Score(novelty, entropy, gate, reward)
 
 

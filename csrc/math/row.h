@@ -225,11 +225,12 @@ CIG_INLINE Reading<float> settle(const Team& team, const Problem& problem, int64
 template <class R>
 CIG_INLINE void write_outputs(const Problem& problem, int64_t index, const Reading<R>& reading) {
   const R competence = problem.competence ? Lanes<R>::load(problem.competence + index) : splat<R>(1);
+  const R extra = problem.extra_novelty ? Lanes<R>::load(problem.extra_novelty + index) : splat<R>(0);
   const R gate = sigmoid(reading.margin);
   Lanes<R>::store(problem.out + index, reading.novelty);
   Lanes<R>::store(problem.out + problem.rows + index, reading.entropy);
   Lanes<R>::store(problem.out + 2 * problem.rows + index, gate);
-  Lanes<R>::store(problem.out + 3 * problem.rows + index, reading.novelty * gate * competence);
+  Lanes<R>::store(problem.out + 3 * problem.rows + index, (reading.novelty + extra) * gate * competence);
 }
 
 // For a team whose lanes share the row.

@@ -16,7 +16,7 @@ from cig_robot.ops import native, selection
 
 HERE = Path(__file__).parent
 EMULATIONS = {"16-lanes": "sixteen_lanes.cpp", "emulated-cuda": "emulate_cuda.cpp"}
-PROBLEM_LAYOUT = "PqqPqqiqiiidPPdPPP"  # struct Problem
+PROBLEM_LAYOUT = "PqqPqqiqiiidPPdPPPP"  # struct Problem
 
 
 @pytest.fixture(scope="session")

@@ -19,12 +19,14 @@ def test_every_tail_and_geometry(kernel, members):
     for channels in [1, 2, 3, 4, 7, 8, 12, 15, 16, 17, 31, 32, 33, 48, 65, 130, 161]:
         for rows in [1, 70]:
             shape = (members, rows, channels)
-            kernel.check(draw(*shape), draw(*shape), 1.4 * channels, "moment", competence=torch.rand(rows))
+            per_row = {"competence": torch.rand(rows), "extra_novelty": torch.rand(rows)}
+            kernel.check(draw(*shape), draw(*shape), 1.4 * channels, "moment", **per_row)
 
 
 @pytest.mark.parametrize("batch", [(), (0,), (2, 0), (2, 3), (2, 1, 3)])
 def test_batch_shapes(kernel, batch):
-    found = kernel.check(draw(4, *batch, 6), draw(4, *batch, 6), 8.0, "kl", competence=torch.rand(batch))
+    per_row = {"competence": torch.rand(batch), "extra_novelty": torch.rand(batch)}
+    found = kernel.check(draw(4, *batch, 6), draw(4, *batch, 6), 8.0, "kl", **per_row)
     assert found.reward.shape == batch
 
 
@@ -77,7 +79,8 @@ def test_views_are_not_copied(layout, monkeypatch):
 def test_options_of_any_dtype_and_stride(kernel, dtype):
     weights, competence = (3 * torch.rand(12)).to(dtype)[::2], (3 * torch.rand(3, 2)).to(dtype).T
     alpha = torch.tensor([0, 9.3]).to(dtype)[1]
-    kernel.check(draw(5, 2, 3, 6), draw(5, 2, 3, 6), alpha, "moment", weights=weights, competence=competence)
+    options = {"weights": weights, "competence": competence, "extra_novelty": competence.T.flip(0).T}
+    kernel.check(draw(5, 2, 3, 6), draw(5, 2, 3, 6), alpha, "moment", **options)
 
 
 def before_a_guard_page(tensor):
@@ -93,10 +96,11 @@ def before_a_guard_page(tensor):
 def test_nothing_is_read_past_the_end(kernel, dtype):
     for members, rows, channels in [(5, 3, 1), (5, 3, 7), (3, 3, 33), (3, 32, 7), (3, 32, 8)]:
         mean, log_var = (before_a_guard_page(draw(members, rows, channels, dtype=dtype)) for _ in range(2))
-        weights, competence = before_a_guard_page(torch.rand(channels)), before_a_guard_page(torch.rand(rows))
+        sizes = {"weights": channels, "competence": rows, "extra_novelty": rows}
+        options = {name: before_a_guard_page(torch.rand(size)) for name, size in sizes.items()}
         for last_row in (0, 60):  # 60 sends it through the double-precision pass too.
             log_var[0, -1, 0] = last_row
-            kernel.check(mean, log_var, 0.0, "moment", weights=weights, competence=competence)
+            kernel.check(mean, log_var, 0.0, "moment", **options)
 
 
 @pytest.mark.parametrize("strides", [(2**31 + 8, 16, 1), (16, 2**31 + 8, 1)])

@@ -31,6 +31,8 @@ BAD_EVERYWHERE = [
     ({"log_var": torch.zeros(5, 4, 3, device="meta")}, ValueError, "log_var is on device meta"),
     ({"weights": torch.ones(4)}, ValueError, r"weights must have shape \[3\]"),
     ({"competence": torch.ones(4, 1)}, ValueError, r"competence must have shape \[4\]"),
+    ({"extra_novelty": 1.0}, TypeError, "extra_novelty"),
+    ({"extra_novelty": torch.ones(3)}, ValueError, r"extra_novelty must have shape \[4\]"),
     ({"alpha": torch.ones(4)}, ValueError, "alpha"),
     ({"alpha": torch.ones((), device="meta")}, ValueError, "alpha is on device meta"),
     (both(torch.zeros(5)), ValueError, "shape"),
@@ -70,8 +72,8 @@ def test_a_gradient_is_refused(name):
 def test_opcheck(name):
     mean, log_var = torch.randn(5, 2, 4, 6).chunk(2, -1)
     operation = getattr(torch.ops.cig_robot, name).default
-    torch.library.opcheck(operation, (mean, log_var, None, 4.0, "moment", 0.0, None, None))
-    options = ("kl", 0.5, torch.rand(3), torch.rand(2, 4))
+    torch.library.opcheck(operation, (mean, log_var, None, 4.0, "moment", 0.0, None, None, None))
+    options = ("kl", 0.5, torch.rand(3), torch.rand(2, 4), torch.rand(2, 4))
     torch.library.opcheck(operation, (mean, log_var, torch.tensor(4.0), 0.0, *options))
 
 
@@ -88,6 +90,7 @@ def test_compiles_as_one_graph():
 def test_a_device_with_no_kernel_warns_and_agrees():
     mean, log_var, alpha = arguments().values()
     options = {"resolution": 0.5, "weights": torch.rand(3), "competence": torch.rand(4)}
+    options["extra_novelty"] = torch.rand(4)
     with pytest.warns(UserWarning, match="slower PyTorch reference"):
         found = library._run_reference(mean, log_var, None, alpha, "kl", **options)
     torch.testing.assert_close(found, torch.stack(ops.score(mean, log_var, alpha, "kl", **options)))

@@ -32,10 +32,10 @@ def test_agrees_with_the_textbook(estimator, resolution):
     novelty = textbook_novelty(mean, variance, weights, estimator)
     entropy = Normal(mean, variance.sqrt()).entropy().mean(0) @ weights
     gate = torch.sigmoid(2 - entropy)
-    found = reference.score(
-        mean, log_var, 2.0, estimator, resolution=resolution, weights=weights, competence=competence
-    )
-    expected = (novelty, entropy, gate, novelty * gate * competence)
+    extra = draw(9).abs()
+    options = {"resolution": resolution, "weights": weights, "competence": competence, "extra_novelty": extra}
+    found = reference.score(mean, log_var, 2.0, estimator, **options)
+    expected = (novelty, entropy, gate, (novelty + extra) * gate * competence)
     torch.testing.assert_close(tuple(found), expected, rtol=1e-12, atol=0)
 
 
