@@ -13,6 +13,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 QUICK_PAGES = [
     "own-robot",
     "README.md",
+    "docs/observations.md",
     *(
         f"docs/{name}.md"
         for name in ("after-training", "bonuses", "environments", "kernels", "robomanip", "training")
