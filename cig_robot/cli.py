@@ -113,8 +113,11 @@ def _train(arguments: Sequence[str]) -> None:
     settings = base.changed(vars(command.settings))
 
     run = cig_robot.train(settings=settings, out=command.out, resume=command.resume)
+    from cig_robot.models import ranks
     from cig_robot.training.progress import findings
 
+    if ranks.index() > 0:
+        return
     print(findings(run.summary))
     print(f"The run is in {run.path}")
     print(f"Watch it: cig-robot eval {shlex.join([str(run.path), '--video', str(run.path / 'policy.mp4')])}")

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from cig_robot.bonuses.view import Encoder, View
 from cig_robot.errors import InputError
+from cig_robot.models import ranks
 from cig_robot.models.randomness import Randomness
 from cig_robot.models.statistics import Normaliser, ReturnSize, usable_rows
 from cig_robot.settings.bonus import ScaleSettings
@@ -70,6 +71,9 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
     Rewards are scaled so that their discounted return is about `scale`, for every bonus and
     environment. They change only with `update` and with the memory of the episode so far, so a
     rollout scores the same whole or step by step.
+
+    Once `torch.distributed` is initialised, the copies on all ranks learn as one. Every rank must then
+    make the bonus, and `observe` and `update` it at the same points, with batches of the same shape.
     """
 
     default_settings: ClassVar[Checked]
@@ -114,6 +118,7 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
             self.register_buffer(counter, torch.zeros((), dtype=torch.int64))
         self._build()
         self.to(self.device)
+        ranks.copy_first_([*self.parameters(), *self.buffers()])
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Every `to` and cast comes here. Random streams cannot move, and statistics need float64."""
@@ -138,7 +143,7 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
         return False
 
     def fresh_rows(self) -> Tensor:
-        """How many valid rows have been observed since the last update."""
+        """How many valid rows have been observed since the last update, on all ranks."""
         return self.rows_seen - self.rows_learnt
 
     @abstractmethod
@@ -242,8 +247,8 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
             self.normalise_obs.add(batch.next_obs, batch.valid)
             self.normalise_action.add(batch.action, batch.valid)
             self.return_size.add(raw, batch.valid)
-            self.rows_seen += valid.sum()
-            self.rows_dropped += (offered & ~valid).sum()
+            self.rows_seen += ranks.sum_(valid.sum())
+            self.rows_dropped += ranks.sum_((offered & ~valid).sum())
         reward = (raw / self.unit).clamp_(max=MAX_STEP_REWARD * (1 - GAMMA))
         return reward.mul_(self.schedule.scale * self.decay).reshape(shape)
 

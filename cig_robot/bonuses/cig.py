@@ -9,6 +9,7 @@ from cig_robot import ops
 from cig_robot.bonuses.base import Transitions
 from cig_robot.bonuses.dynamics import DynamicsBonus
 from cig_robot.bonuses.learned import Sample
+from cig_robot.models import ranks
 from cig_robot.models.atlas import Atlas, Reading
 from cig_robot.models.distinct import on_distinct_rows
 from cig_robot.models.networks import GaussianEnsemble, in_chunks, squared_error
@@ -132,7 +133,7 @@ class CIG(DynamicsBonus[CIGSettings]):
         """Step towards the α that minimises the pinball loss of entropy + margin, which is a quantile."""
         sample, weights = self._sample(GATE_ROWS), self._weights()
         entropy = self._score(*self._predict(self._denoised(sample.obs), sample.action), weights).entropy
-        best = entropy.quantile(self.settings.gate_quantile) - self._least_entropy(weights)
+        best = ranks.mean_(entropy.quantile(self.settings.gate_quantile)) - self._least_entropy(weights)
         rate = torch.where(self.rows_learnt == 0, 1, GATE_RATE) * (self.fresh_rows() > 0)
         self.alpha.lerp_(best + self.settings.gate_margin, rate)
 

@@ -28,6 +28,9 @@ class Sample(NamedTuple):
 class LearnedBonus(Bonus[LearnedT]):
     """A subclass makes its networks in `_build_networks`, and gives `_novelty` and `_loss`."""
 
+    # The rows that this rank's replay had been given at the last update.
+    replay_learnt: Tensor
+
     @abstractmethod
     def _build_networks(self) -> None:
         """Every parameter that requires a gradient is trained."""
@@ -49,6 +52,7 @@ class LearnedBonus(Bonus[LearnedT]):
         self._widths = [self.observations.size, self.actions.size, self.observations.size]
         width = sum(self._widths)
         self.replay = Ring(min(self.settings.replay_size, MAX_REPLAY_BYTES // (4 * width)), width)
+        self.register_buffer("replay_learnt", torch.zeros_like(self.replay.added))
         # Counted from shapes, so that the number of steps needs nothing from the device.
         self._rows_offered = 0
         self.optimiser = Optimiser(self.parameters(), self.settings.learning_rate)
@@ -59,6 +63,11 @@ class LearnedBonus(Bonus[LearnedT]):
             self._rows_offered += batch.valid.numel()
         return self._novelty(batch, remember, ordered)
 
+    def update(self) -> dict[str, Tensor]:
+        figures = super().update()
+        self.replay_learnt.copy_(self.replay.added)
+        return figures
+
     def _learn(self) -> dict[str, Tensor]:
         steps = math.ceil(self.settings.passes * self._rows_offered / self.settings.batch_size)
         self._rows_offered = 0
@@ -66,7 +75,8 @@ class LearnedBonus(Bonus[LearnedT]):
         for _ in range(steps):
             sample = self._sample(*self.batch_shape)
             with torch.enable_grad():
-                loss = self._loss(sample)
+                # A rank that has had no valid row samples zeros, which must not teach the others.
+                loss = self._loss(sample) * (self.replay.added > 0)
                 self.optimiser.step(loss, skip=idle)
             total += loss.detach()
         return {"loss": total / max(steps, 1)}
@@ -74,8 +84,11 @@ class LearnedBonus(Bonus[LearnedT]):
     def _sample(self, *shape: int) -> Sample:
         """Rows drawn with replacement: `replay_share` of them from the whole buffer, the rest fresh."""
         replayed = torch.arange(shape[-1], device=self.device) < self.settings.replay_share * shape[-1]
-        latest = torch.where(replayed, self.rows_seen, self.fresh_rows())
+        latest = torch.where(replayed, self.replay.added, self._fresh_in_replay())
         return Sample(*self.replay.pick(self.random.uniform(*shape), latest).split(self._widths, -1))
+
+    def _fresh_in_replay(self) -> Tensor:
+        return self.replay.added - self.replay_learnt
 
     def get_extra_state(self) -> Any:
         return torch.tensor(self._rows_offered)

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from cig_robot.bonuses.base import Transitions
 from cig_robot.bonuses.dynamics import DynamicsBonus
 from cig_robot.bonuses.learned import Sample
+from cig_robot.models import ranks
 from cig_robot.models.bayesian import BayesianNetwork
 from cig_robot.models.networks import in_chunks
 from cig_robot.models.ring import Ring
@@ -47,9 +48,10 @@ class VIME(DynamicsBonus[VIMESettings]):
         fresh = self.fresh_rows()
         figures = super()._learn()
         self.draw.copy_(torch.where(fresh > 0, self.random.normal(len(self.draw)), self.draw))
-        rows = self.replay.pick(self.random.uniform(MEDIAN_ROWS), fresh)
+        ranks.copy_first_([self.draw])
+        rows = self.replay.pick(self.random.uniform(MEDIAN_ROWS), self._fresh_in_replay())
         gain = self._gain(*self._pairs(Sample(*rows.split(self._widths, -1))))
-        self.medians.add(gain.median(), fresh > 0)
+        self.medians.add(ranks.mean_(gain.median()), fresh > 0)
         return {**figures, "median_gain": self._median()}
 
     def _pairs(self, sample: Sample) -> tuple[Tensor, Tensor]:

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from cig_robot.models import ranks
 from cig_robot.models.statistics import Moments
 
 # A direction is kept whole below the first unexplained share, and removed whole above the second.
@@ -52,7 +53,7 @@ class NoiseFilter(nn.Module):
     def add(self, obs: Tensor, forecast: Tensor, next_obs: Tensor, valid: Tensor) -> None:
         self.moments.add(torch.cat([self._split(part) for part in (obs, forecast, next_obs)], -1), valid)
         jumps = self._split((next_obs - obs).abs_() * valid[..., None])
-        torch.maximum(self.peak, jumps.amax(0), out=self.peak)
+        torch.maximum(self.peak, ranks.max_(jumps.amax(0)), out=self.peak)
 
     def refresh(self, fresh_share: Tensor) -> None:
         """Fit the filter. `fresh_share` of all rows so far came since the last fit."""

@@ -6,12 +6,15 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from cig_robot.models import ranks
+
 
 class Optimiser(nn.Module):
     """Adam with its state in buffers, so that it loads in place and on any device.
 
     The parameters become views of one vector, so a step costs the same however many there are.
     A step whose gradient is not finite is skipped, without reading anything back from the device.
+    In a distributed run it is the mean over ranks, and `skip` must be the same on all.
     """
 
     learning_rate: Tensor
@@ -40,7 +43,7 @@ class Optimiser(nn.Module):
         # Moving or copying a module gives each parameter storage of its own.
         if self._trained[0].data_ptr() != self._weights.data_ptr():
             self._join()
-        gradient = torch.cat([part.flatten() for part in gradients])
+        gradient = ranks.mean_(torch.cat([part.flatten() for part in gradients]))
         norm = gradient.dot(gradient).sqrt_()
         taken = norm < math.inf if skip is None else (norm < math.inf) & ~skip
         # The kernel of `torch.optim.Adam(fused=True)`, whose wrappers cost more than it does.

@@ -3,14 +3,16 @@
 import torch
 from torch import Tensor, nn
 
+from cig_robot.models import ranks
+
 
 class Randomness(nn.Module):
-    """Takes its seed from torch's global generator, and never touches that again."""
+    """Takes its seed from torch's global generator, and never touches that again. Ranks differ."""
 
     def __init__(self, device: torch.device) -> None:
         super().__init__()
         self.device = device
-        self.generator = torch.Generator(device).manual_seed(int(torch.randint(2**62, ())))
+        self.generator = torch.Generator(device).manual_seed(int(torch.randint(2**62, ())) + ranks.index())
 
     def uniform(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
         return torch.rand(shape, generator=self.generator, device=self.device, dtype=dtype)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from cig_robot.models import ranks
 from cig_robot.models.per_world import PerWorld
 
 LARGEST_VALUE = 1e15
@@ -36,13 +37,14 @@ class Moments(nn.Module):
         self.register_buffer("variance", self._products(self.mean[None]))
 
     def add(self, rows: Tensor, valid: Tensor) -> None:
-        """Merge the valid rows of a finite `[..., *shape]` tensor."""
+        """Merge the valid rows of a finite `[..., *shape]` tensor, and those of every other rank."""
         rows = rows.reshape(-1, *self.mean.shape).to(torch.float64, copy=True)
         weights = valid.flatten().double()
-        added = weights.sum()
+        added = ranks.sum_(weights.sum())
         weights /= added.clamp(min=1)
-        mean = torch.tensordot(weights, rows, 1)
-        variance = self._products(rows.sub_(mean).mul_(weights.sqrt().view(-1, *[1] * mean.ndim)))
+        mean = ranks.sum_(torch.tensordot(weights, rows, 1))
+        rows.sub_(mean).mul_(weights.sqrt().view(-1, *[1] * mean.ndim))
+        variance = ranks.sum_(self._products(rows).contiguous())
         self.count += added
         share, gap = added / self.count.clamp(min=1), mean - self.mean
         self.variance.lerp_(variance, share).add_(share * (1 - share) * self._products(gap[None]))

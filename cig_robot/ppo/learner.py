@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from cig_robot.models import ranks
 from cig_robot.models.actor_critic import Critic, Policy
 from cig_robot.models.distinct import on_distinct_rows
 from cig_robot.models.networks import squared_error
@@ -59,6 +60,7 @@ class PPO(nn.Module):
         self.gammas = torch.tensor([settings.gamma, kind.bonus_gamma], device=device)
         self.lambdas = torch.tensor([settings.gae_lambda, kind.bonus_lambda], device=device)
         self.to(device)
+        ranks.copy_first_(self.parameters())
 
     @torch.no_grad()
     def appraise(self, rollout: Rollout) -> Appraisal:
@@ -120,7 +122,7 @@ class PPO(nn.Module):
 
         self.policy.normaliser.add(rollout.obs[:-1], valid)
         self.policy.normaliser.refresh()
-        means = dict(zip(FIGURES, figures / (settings.epochs * minibatches), strict=True))
+        means = dict(zip(FIGURES, ranks.mean_(figures) / (settings.epochs * minibatches), strict=True))
         if settings.target_kl:
             self._adapt_rate(means["kl"])
         return means | {"learning_rate": self.actor_optimiser.learning_rate.clone()}

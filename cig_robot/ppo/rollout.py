@@ -28,11 +28,19 @@ class Rollout:
     def done(self) -> Tensor:
         return self.terminated | self.truncated
 
-    def void_unusable(self) -> Tensor:
-        """Take rows with a NaN or an enormous value out of use. Returns where that was needed."""
+    def void_unusable(self) -> tuple[Tensor, Tensor]:
+        """End an episode at a NaN or an enormous value, and take that row and the rest of it out of use.
+
+        Returns the rows that held such a value, and the worlds that are still in such an episode.
+        """
         broken = self.valid & ~usable_rows(self.obs[:-1], self.next_obs, self.reward[..., None])
-        self.valid &= ~broken
+        done = self.done
+        episode = done.cumsum(0) - done.long()
+        spoilt = torch.where(broken, episode, -1).cummax(0).values == episode
+        self.valid &= ~spoilt
+        self.terminated &= ~spoilt
+        self.truncated |= spoilt
         self.reward.masked_fill_(~self.valid, 0)
         self.obs[:-1].nan_to_num_(0, 0, 0)
         self.next_obs.nan_to_num_(0, 0, 0)
-        return broken
+        return broken, spoilt[-1] & ~done[-1]

@@ -4,17 +4,20 @@ import contextlib
 import logging
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from cig_robot.errors import InputError
+from cig_robot.models import ranks
 from cig_robot.runs.evaluation import interface_of
 from cig_robot.runs.folder import Run
 from cig_robot.saved.run import PathLike
 from cig_robot.settings import BonusName, Settings, to_toml
 from cig_robot.settings.files import starting_settings
 from cig_robot.training.evaluation import PeriodicEvaluation, refusing_repeats
+from cig_robot.training.launch import join_ranks
 from cig_robot.training.loop import Loop
 from cig_robot.training.progress import progress_bar
 from cig_robot.training.resume import check_resumable, restore
@@ -43,6 +46,8 @@ def train(
     `env` is an id, or a function that makes a Gymnasium environment, single or vector. Any other
     setting is a keyword, such as `explore_only=True` or `ppo={"epochs": 2}`. Keywords change
     `settings`, or else the settings of the run to `resume` or to `init_from`, or else the defaults.
+
+    Under torchrun, every process calls this with the same arguments, and together they train one run.
     """
     source = None if init_from is None else os.fspath(init_from)
     named = {
@@ -58,6 +63,7 @@ def train(
     previous = None if resume is None else Run(resume)
     settings = (settings or (previous.settings if previous else starting_settings(source))).changed(changes)
     to_toml(settings)  # Refuses what cannot be saved, before any folder is made.
+    join_ranks(settings.device)
     for table in settings.idle_tables():
         log.warning("The [%s] settings have no effect with --bonus %s.", table, settings.bonus)
     if settings.select and settings.bonus_settings is None:
@@ -77,18 +83,26 @@ def train(
         trainer = Trainer(settings, worlds)
         if settings.init_from and not (previous and previous.checkpoint_path.exists()):
             warm_start(trainer, Run(settings.init_from))
-        run = previous or (Run.fresh(settings) if out is None else Run(out))
+        writes = ranks.index() == 0
+        run = previous or (Run(out) if out is not None else _fresh_run(settings))
         loop = Loop(trainer, evaluation, run)
-        with run.locked():
+        with run.locked() if writes else contextlib.nullcontext():
             if previous:
                 restore(loop)
-            else:
+            elif writes:
                 run.check_unused()
-            run.write_settings(settings)
-            run.write_interface(interface_of(worlds))
-            with progress_bar(trainer.steps, settings.steps, progress) as show:
+            ranks.gather(None)  # Every rank has read the folder before it changes.
+            if writes:
+                run.write_settings(settings)
+                run.write_interface(interface_of(worlds))
+            with progress_bar(trainer.steps, settings.steps, progress and writes) as show:
                 loop.run_to_end(show)
     return run
+
+
+def _fresh_run(settings: Settings) -> Run:
+    """A new folder, which the first rank makes for all."""
+    return Run(ranks.gather(Run.fresh(settings).path if ranks.index() == 0 else Path())[0])
 
 
 @contextlib.contextmanager

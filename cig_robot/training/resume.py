@@ -5,6 +5,7 @@ import logging
 import tomllib
 
 from cig_robot.errors import InputError
+from cig_robot.models import ranks
 from cig_robot.runs.evaluation import interface_of
 from cig_robot.runs.folder import Run
 from cig_robot.settings import MACHINE_SETTINGS, Settings
@@ -36,6 +37,8 @@ def restore(loop: Loop) -> None:
             raise InputError(f"Cannot resume {run.path}: {mismatch}.\nUndo the change to its environment.")
         with run.fitting():
             loop.load_state_dict(checkpoint)
+        if (saved := 1 + len(checkpoint["other_ranks"])) != ranks.count():
+            log.warning("The number of processes changes from %d to %d.", saved, ranks.count())
     if trainer.settings.steps < min(trainer.steps, run.settings.steps):
         raise InputError(f"{run.path} is at step {trainer.steps:,}. --steps is the new total.")
     log.info("Resuming %s from step %s.", run.path, f"{trainer.steps:,}")

@@ -5,20 +5,18 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import psutil
 import torch
 
 from cig_envs.contract import BatchedEnv
 from cig_envs.noise import add_noise
 from cig_robot.errors import InputError
+from cig_robot.models import ranks
 from cig_robot.settings import Settings
 from cig_robot.training.envs.make import make_env, make_scene
 
 EnvMaker = Callable[..., Any]
 
 _FUNCTION_MARK = "function "
-# Storage, the learner and the bonus each hold a few versions of a rollout's columns.
-_ROLLOUT_COPIES = 10
 
 
 def describe_env(env: str | EnvMaker) -> str:
@@ -41,30 +39,9 @@ def choose_device(name: str) -> torch.device:
             f"There is no device '{name}': PyTorch {torch.__version__} sees "
             f"{torch.cuda.device_count()} GPUs. Use --device cpu."
         )
+    if name == "cuda" and ranks.count() > 1:
+        return torch.device("cuda", torch.cuda.current_device())
     return device
-
-
-def check_memory(settings: Settings, env: BatchedEnv, columns: int) -> None:
-    """Refuse a rollout that cannot fit, before it is allocated."""
-    rows = settings.ppo.rollout_steps * env.num_envs
-    needed = 4 * rows * (_ROLLOUT_COPIES * columns + 2 * sum(settings.policy.hidden))
-    if env.device.type == "cuda":
-        present = torch.cuda.get_device_properties(env.device).total_memory
-    else:
-        present = psutil.virtual_memory().total
-    if needed > present:
-        raise InputError(
-            f"A rollout of {rows:,} steps needs about {needed / 2**30:,.0f} GiB of memory, and there are "
-            f"{present / 2**30:,.0f}. Lower --num-envs or --ppo.rollout-steps."
-        )
-
-
-def keep_freed_memory() -> None:
-    """Spare each update thousands of page faults.
-
-    glibc hands freed memory back to the system, unless it has seen a larger block freed, up to 32 MiB.
-    """
-    torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
 @contextlib.contextmanager

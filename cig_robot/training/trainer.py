@@ -1,8 +1,11 @@
 """One update of a run: environment → storage → bonus → advantages → update."""
 
+import contextlib
 import logging
 import math
+import statistics
 from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -11,12 +14,16 @@ from torch import Tensor, nn
 from cig_envs.contract import BatchedEnv
 from cig_robot.bonuses import make_bonus
 from cig_robot.errors import TrainingError
+from cig_robot.models import ranks
 from cig_robot.models.actor_critic import Critic, Policy
 from cig_robot.models.per_world import PerWorld
+from cig_robot.models.randomness import Randomness
 from cig_robot.ppo import PPO, Rollout
 from cig_robot.runs.episodes import Episodes
 from cig_robot.settings import Settings
-from cig_robot.training.setup import check_memory, keep_freed_memory, seeded, thread_limit
+from cig_robot.training.loading import load_learning
+from cig_robot.training.memory import check_memory, keep_freed_memory
+from cig_robot.training.setup import seeded, thread_limit
 
 log = logging.getLogger(__name__)
 
@@ -29,14 +36,14 @@ class Trainer:
     def __init__(self, settings: Settings, env: BatchedEnv) -> None:
         self.settings, self.env = settings, env
         spaces, device = (env.observation_space, env.action_space), env.device
+        check_memory(settings, env)
+        keep_freed_memory()
         # PPO is made first, so that it starts alike whichever bonus follows.
         with seeded(settings.seed):
             self.policy = policy = Policy(*spaces, settings.policy, device, settings.epsilon)
             self.critic = Critic(policy.observations, settings.policy.hidden, policy.actions.size)
             self.ppo = PPO(policy, self.critic, settings.ppo, device)
             self.bonus = make_bonus(settings, *spaces, device, env.observation_names)
-        check_memory(settings, env, policy.observations.size + policy.actions.size)
-        keep_freed_memory()
         for label in policy.observations.skipped:
             log.warning("Skipping %s, which is text.", label)
         self.episodes = Episodes(env.num_envs, EPISODE_WINDOW).to(device)
@@ -44,22 +51,24 @@ class Trainer:
             settings.ppo.rollout_steps, env.num_envs, policy.observations.size, policy.actions.size, device
         )
         self._modules = nn.ModuleDict({"ppo": self.ppo, "bonus": self.bonus, "episodes": self.episodes})  # type: ignore[dict-item]
-        self.steps = self.faults = self._faulty_rollouts = 0
+        # These count what all ranks have done.
+        self.steps = self.faults = self.episodes_ended = self._faulty_rollouts = 0
         # For each of the environment's flags, the steps so far in which it was set.
         self.flag_steps: dict[str, float] = {}
         self.figures: dict[str, float] = {}
-        self.rollout.obs[-1] = policy.observations.encode(env.reset(seed=settings.seed))
+        self.rollout.obs[-1] = policy.observations.encode(env.reset(seed=settings.seed, stream=ranks.index()))
         self.episodes.cut.copy_(env.stagger())
+        if env.coverage is not None:
+            ranks.sum_(env.coverage.visits)
 
     @torch.no_grad()
     def iterate(self) -> dict[str, float]:
         """Collect one rollout and learn from it. Returns the figures to log."""
         rollout, policy = self.rollout, self.policy
         # A step's tensors are tiny, and PyTorch's idle threads would spin on the cores that physics needs.
-        with thread_limit(1):
+        with thread_limit(1), self._sharing_coverage():
             info = self._collect()
-        faults = rollout.truncated & ~rollout.valid
-        faults |= rollout.void_unusable()
+            faults = self._end_faulty_episodes()
         valid = rollout.valid
 
         seen = self.ppo.appraise(rollout)
@@ -102,6 +111,28 @@ class Trainer:
                 info[name][t] = value
         return dict(info)
 
+    def _end_faulty_episodes(self) -> Tensor:
+        """Returns the faulty rows: those that the environment voided, and those that it let through."""
+        rollout = self.rollout
+        voided = rollout.truncated & ~rollout.valid
+        broken, unfinished = rollout.void_unusable()
+        # Only a CPU can look for free whether any world needs it.
+        if self.env.resets_singly and (not unfinished.is_cpu or unfinished.any()):
+            fresh = self.policy.observations.encode(self.env.reset(unfinished))
+            rollout.obs[-1] = torch.where(unfinished[:, None], fresh, rollout.obs[-1])
+        return voided | broken
+
+    @contextlib.contextmanager
+    def _sharing_coverage(self) -> Iterator[None]:
+        """Afterwards every rank has the visits that any of them made meanwhile."""
+        if self.env.coverage is None or ranks.count() == 1:
+            yield
+            return
+        visits = self.env.coverage.visits
+        before = visits.clone()
+        yield
+        ranks.sum_(visits.sub_(before)).add_(before)
+
     def _report(
         self, learning: dict[str, Tensor], info: dict[str, Tensor], faults: Tensor
     ) -> dict[str, float]:
@@ -109,28 +140,36 @@ class Trainer:
         rollout, valid = self.rollout, self.rollout.valid
         success = info.pop("success", None)
         solved = torch.zeros_like(valid) if success is None else success
+        ended = self.episodes.ended.added.clone()
         self.episodes.add(rollout.reward, solved, rollout.done, valid, counted=valid)
-        tensors = {"steps": valid.sum(), "faults": faults.sum(), **self.episodes.figures()}
+        counted = {"steps": valid, "faults": faults, "episodes": self.episodes.ended.added - ended}
+        counted |= {name: flag * valid for name, flag in info.items()}
+        averaged = self.episodes.figures()
         if success is None:
-            del tensors["success_rate"]
+            del averaged["success_rate"]
         if self.env.coverage is not None:
-            tensors |= {"coverage": self.env.coverage.fraction(), "cells": self.env.coverage.visited()}
-        tensors |= {name: (flag * valid).sum() for name, flag in info.items()} | learning
+            averaged |= {"coverage": self.env.coverage.fraction(), "cells": self.env.coverage.visited()}
+        tensors = {name: rows.sum() for name, rows in counted.items()} | averaged | learning
         values = torch.stack([value.double() for value in tensors.values()]).tolist()
-        figures = dict(zip(tensors, values, strict=True))
+        read = {name: value for name, value in zip(tensors, values, strict=True) if math.isfinite(value)}
+        counts_by_rank, means_by_rank = zip(
+            *ranks.gather(({name: read.pop(name) for name in counted if name in read}, read)), strict=True
+        )
+        counts, figures = _merged(counts_by_rank, sum), _merged(means_by_rank, statistics.fmean)
 
-        steps = int(figures.pop("steps"))
-        self._count_faults(int(figures["faults"]))
+        steps, fault_count = int(counts.pop("steps")), counts.pop("faults")
+        self._count_faults(int(fault_count))
         self.steps += steps
-        for name in info:
-            self.flag_steps[name] = self.flag_steps.get(name, 0) + figures[name]
-            figures[name] /= max(steps, 1)
-        self.figures = figures = {name: value for name, value in figures.items() if math.isfinite(value)}
-        return figures
+        self.episodes_ended += int(counts.pop("episodes"))
+        for name, count in counts.items():
+            self.flag_steps[name] = self.flag_steps.get(name, 0) + count
+            figures[name] = count / max(steps, 1)
+        self.figures = {"faults": fault_count, **figures}
+        return self.figures
 
     def _count_faults(self, faults: int) -> None:
         self.faults += faults
-        share = faults / self.rollout.valid.numel()
+        share = faults / (self.rollout.valid.numel() * ranks.count())
         self._faulty_rollouts = self._faulty_rollouts + 1 if share > MAX_FAULT_SHARE else 0
         if self._faulty_rollouts >= MAX_FAULTY_ROLLOUTS:
             raise TrainingError(
@@ -144,11 +183,28 @@ class Trainer:
             "env": self.env.state_dict(),
             "steps": self.steps,
             "faults": self.faults,
+            "episodes_ended": self.episodes_ended,
             "flag_steps": dict(self.flag_steps),
             "figures": dict(self.figures),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_states(self, states: Sequence[dict[str, Any]]) -> None:
+        """Go on from the `state_dict` of each rank. A rank that is new takes what the first has learnt."""
+        first = states[0]
+        if ranks.index() < len(states):
+            self._load_own(states[ranks.index()])
+        else:
+            load_learning(self._modules, first["modules"], fresh=(Episodes, PerWorld, Randomness))
+        if self.env.coverage is not None:
+            ranks.copy_first_([self.env.coverage.visits])
+        self.steps, self.faults, self.episodes_ended = (
+            first["steps"],
+            first["faults"],
+            first["episodes_ended"],
+        )
+        self.flag_steps, self.figures = dict(first["flag_steps"]), dict(first["figures"])
+
+    def _load_own(self, state: dict[str, Any]) -> None:
         self._modules.load_state_dict(state["modules"])
         self.rollout.obs[-1] = self.policy.observations.encode(self.env.load_state_dict(state["env"]))
         if not self.env.saves_episodes:
@@ -156,5 +212,9 @@ class Trainer:
             for module in self._modules.modules():
                 if isinstance(module, PerWorld):
                     module.clear()
-        self.steps, self.faults = state["steps"], state["faults"]
-        self.flag_steps, self.figures = dict(state["flag_steps"]), dict(state["figures"])
+
+
+def _merged(by_rank: Sequence[dict[str, float]], merge: Callable[[list[float]], float]) -> dict[str, float]:
+    """Each figure, over the ranks that have it."""
+    names = dict.fromkeys(name for figures in by_rank for name in figures)
+    return {name: merge([figures[name] for figures in by_rank if name in figures]) for name in names}

@@ -1,10 +1,6 @@
 """Start a run from what another has learnt."""
 
 import logging
-from collections.abc import Mapping
-from typing import Any
-
-from torch import nn
 
 from cig_robot.errors import InputError
 from cig_robot.models.optimiser import Optimiser
@@ -12,6 +8,7 @@ from cig_robot.models.per_world import PerWorld
 from cig_robot.models.randomness import Randomness
 from cig_robot.runs.evaluation import interface_of
 from cig_robot.saved.run import SavedRun
+from cig_robot.training.loading import load_learning
 from cig_robot.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -27,19 +24,10 @@ def warm_start(trainer: Trainer, source: SavedRun) -> None:
     if mismatch := interface_of(trainer.env).mismatch(source.interface):
         raise InputError(f"Cannot start from {source.path}: {mismatch}.\nUse an environment like that run's.")
     with source.fitting("Give the networks the sizes that they have in that run's config.toml."):
-        _load_learning(policy, weights, fresh=(type(policy.distribution),))
+        load_learning(policy, weights, fresh=(type(policy.distribution),))
         same = (trained, source.settings.select) == (trainer.settings.bonus, trainer.settings.select)
         if bonus is not None and same:
-            _load_learning(bonus, source.read_checkpoint()["bonus"], fresh=(Optimiser, PerWorld, Randomness))
+            load_learning(bonus, source.read_checkpoint()["bonus"], fresh=(Optimiser, PerWorld, Randomness))
             log.info("Starting from the policy and the bonus of %s.", source.path)
         else:
             log.info("Starting from the policy of %s, without its bonus (%s).", source.path, trained)
-
-
-def _load_learning(module: nn.Module, saved: Mapping[str, Any], fresh: tuple[type[nn.Module], ...]) -> None:
-    """Load `saved`, except into the parts of the kinds that stay `fresh`."""
-    state = dict(saved)
-    for name, part in module.named_modules():
-        if isinstance(part, fresh):
-            state |= part.state_dict(prefix=f"{name}.")
-    module.load_state_dict(state)

@@ -12,6 +12,8 @@ from cig_envs.coverage import Coverage
 
 # A tensor, or dicts and tuples of them nested like the observation space. Worlds come first.
 Observation = Any
+# Gymnasium has no `valid`, so its shells set this key of `info` on a step that is no real transition.
+FAULT_KEY = "faulty_step"
 
 
 class Step(NamedTuple):
@@ -51,6 +53,8 @@ class BatchedEnv(ABC):
     coverage: Coverage | None = None
     # Otherwise `load_state_dict` starts new episodes.
     saves_episodes = True
+    # Otherwise `reset` takes no mask that leaves a world out.
+    resets_singly = True
 
     @abstractmethod
     def reset(self, mask: Tensor | None = None, *, seed: int | None = None, stream: int = 0) -> Observation:

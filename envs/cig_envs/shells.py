@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from torch import Tensor
 
+from cig_envs.contract import FAULT_KEY, Step
 from cig_envs.core import Core
 from cig_envs.registry import make_core
 
@@ -56,6 +57,10 @@ def _made(core: Core | str, settings: dict[str, Any], **defaults: Any) -> Core:
     return core
 
 
+def _flags(step: Step) -> dict[str, Tensor]:
+    return {**step.info, FAULT_KEY: ~step.valid}
+
+
 class SingleEnv(_Shell, gym.Env[np.ndarray, Any]):
     """One world, from a core or an environment's name. It waits for `reset` when an episode ends.
 
@@ -79,7 +84,7 @@ class SingleEnv(_Shell, gym.Env[np.ndarray, Any]):
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         step = self.core.step(self._to_core(action, self.action_space.shape), restart=False)
-        info = {key: value.item() for key, value in step.info.items()}
+        info = {key: value.item() for key, value in _flags(step).items()}
         info["coverage"] = self.core.coverage.fraction().item()
         return (
             step.obs.cpu().numpy()[0],
@@ -138,7 +143,7 @@ class VectorEnv(_Shell, gym.vector.VectorEnv[np.ndarray, np.ndarray, np.ndarray]
         reward = step.reward.cpu().numpy()
         terminated, truncated = step.terminated.cpu().numpy(), step.truncated.cpu().numpy() & acting
         self._ended = terminated | truncated
-        info = {key: value.cpu().numpy() * acting for key, value in step.info.items()}
+        info = {key: value.cpu().numpy() * acting for key, value in _flags(step).items()}
         return obs.cpu().numpy(), reward, terminated, truncated, self._info(info)
 
     def render(self) -> Any:

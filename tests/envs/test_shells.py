@@ -89,7 +89,8 @@ def test_the_usual_vector_wrappers_work():
     envs.reset(seed=100)
     infos = [envs.step(np.full((2, 2), 5.0))[4] for _ in range(7)]
     assert [info["episode"]["l"][1] if "episode" in info else 0 for info in infos] == [0, 0, 3, 0, 0, 0, 3]
-    assert wrappers.DictInfoToList(envs).step(np.ones((2, 2)))[4][1].keys() == {"success", "coverage"}
+    info = wrappers.DictInfoToList(envs).step(np.ones((2, 2)))[4][1]
+    assert info.keys() == {"success", "coverage", "faulty_step"}
     envs.close()
     assert envs.unwrapped.closed
 

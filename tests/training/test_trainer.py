@@ -1,6 +1,7 @@
 """What reaches the bonus and the learner, on environments small enough to work by hand."""
 
 import contextlib
+import itertools
 import math
 
 import gymnasium as gym
@@ -195,6 +196,55 @@ def test_one_nan_is_left_out_and_counted(make_trainer):
     # The search marks an empty slot as infinitely far.
     assert not state.pop("bonus.atlas.index.points").isnan().any()
     assert all(value.isfinite().all() for value in state.values())
+
+
+def spoil(core, call, world, change):
+    """The outcome of that `_advance`, counted from 1, becomes `change(outcome, mask of the world)`."""
+    advance, calls = core._advance, itertools.count(1)
+    mask = torch.arange(core.num_envs) == world
+    core._advance = lambda action: change(advance(action), mask) if next(calls) == call else advance(action)
+
+
+def test_a_nan_that_the_environment_lets_through_ends_that_episode(make_trainer):
+    trainer = make_trainer(env="MazeWorld-v3", num_envs=3, env_kwargs={"max_episode_steps": 12})
+    # The worlds are 0, 4 and 8 steps into their episodes, so the last one's ends in this rollout.
+    for world in (0, 2):
+        spoil(
+            trainer.env,
+            3,
+            world,
+            lambda out, mask: out._replace(reward=out.reward.masked_fill(mask, math.nan)),
+        )
+    assert trainer.iterate()["faults"] == 2
+    assert trainer.rollout.valid.T.tolist() == [[1, 1, 0, 0, 0, 0], [1] * 6, [1, 1, 0, 0, 1, 1]]
+    assert trainer.rollout.truncated[2].tolist() == [True, False, True]
+    assert trainer.env.elapsed.tolist() == [0, 10, 2]
+    assert trainer.rollout.obs[-1].equal(trainer.env.reset(torch.zeros(3, dtype=torch.bool)))
+    assert trainer.episodes.running[:, 1].tolist() == [0, 6, 2]
+    assert trainer.iterate()["faults"] == 0
+
+
+@pytest.mark.parametrize("vector", [False, True])
+def test_a_diverged_world_of_ours_behind_wrappers_is_not_learnt_from(make_trainer, vector):
+    def make():
+        env = gym.make_vec("MazeWorld-v3", 1) if vector else gym.make("MazeWorld-v3")
+        spoil(env.unwrapped.core, 3, 0, lambda outcome, mask: outcome._replace(fault=mask))
+        return (gym.wrappers.vector if vector else gym.wrappers).ClipReward(env, -1, 1)
+
+    trainer = make_trainer(make, num_envs=1)
+    figures = trainer.iterate()
+    assert (figures["faults"], "faulty_step" in figures) == (1, False)
+    assert not trainer.rollout.valid[2]
+    assert len(seen_by_bonus(trainer)) == 5 - vector  # A vector environment spends a step on the restart.
+
+
+def test_only_the_report_reads_from_the_device(make_trainer, as_on_a_gpu, monkeypatch):
+    trainer = make_trainer(env="MazeWorld-v3")
+    before = weights(trainer.ppo)
+    monkeypatch.setattr(trainer, "_report", lambda *_: {})
+    with as_on_a_gpu():
+        trainer.iterate()
+    assert not weights(trainer.ppo).equal(before)
 
 
 def test_faults_that_keep_coming_stop_the_run(make_trainer):

@@ -26,6 +26,7 @@ class GymnasiumAdapter(BatchedEnv):
         self.device = torch.device(device)
         self.observation_space, self.action_space, render_fps, self.control_period = worlds.description
         self.render_fps = render_fps or self.render_fps
+        self.resets_singly = worlds.resets_singly
         self._seed: int | None = None
         self._stream = 0
         self._steps = 0

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from cig_envs.contract import Observation
+from cig_envs.contract import FAULT_KEY, Observation
 from cig_envs.nested import set_rows, stack
 from cig_robot.training.envs.packages import physics_warnings
 from cig_robot.training.envs.worlds import (
@@ -71,6 +71,7 @@ class SerialWorlds(Worlds):
             _read(infos, self.info_keys),
         )
         fault = clear_non_finite((step.final_obs, step.reward), self.num_envs) | self._began_broken
+        fault |= step.info.pop(FAULT_KEY, False)
         for world, counts in self._warnings.items():
             fault[world] |= counts.any()
         step = void_faults(step, fault)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from cig_envs.contract import Observation
+from cig_envs.contract import FAULT_KEY, Observation
 from cig_envs.nested import autoreset_mode, copy_batch, map_leaves, protect_final_obs, set_rows, stack
 from cig_robot.training.envs.worlds import (
     ArrayStep,
@@ -28,7 +28,7 @@ class VectorWorlds(Worlds):
         self._space = self.description.observation_space
         self._mode = autoreset_mode(env)
         # Other vector environments may ignore `reset_mask` and restart every world.
-        self._resets_singly = self._mode == AutoresetMode.DISABLED or isinstance(
+        self.resets_singly = self._mode == AutoresetMode.DISABLED or isinstance(
             env.unwrapped, SyncVectorEnv | AsyncVectorEnv
         )
         protect_final_obs(env)
@@ -39,7 +39,7 @@ class VectorWorlds(Worlds):
     def reset(self, mask: np.ndarray, seed: int | None = None) -> Observation:
         if not mask.any():
             return self._obs
-        if not (mask.all() or self._resets_singly):
+        if not (mask.all() or self.resets_singly):
             raise ValueError(f"{type(self.env.unwrapped).__name__} cannot reset only some of its worlds")
         obs, _ = self.env.reset(seed=seed, options=None if mask.all() else {"reset_mask": mask.copy()})
         obs = copy_batch(self._space, obs)
@@ -61,7 +61,8 @@ class VectorWorlds(Worlds):
         step = ArrayStep(
             self._obs, final_obs, np.array(reward, dtype=np.float64), terminated, truncated, real, flags
         )
-        fault = (clear_non_finite((final_obs, step.reward), self.num_envs) | self._began_broken) & real
+        fault = clear_non_finite((final_obs, step.reward), self.num_envs) | self._began_broken
+        fault = (fault | flags.pop(FAULT_KEY, False)) & real
         self._began_broken = clear_non_finite(self._obs, self.num_envs)
         step = void_faults(step, fault)
 
@@ -69,7 +70,7 @@ class VectorWorlds(Worlds):
             self._awaiting_reset = ended
         if self._mode == AutoresetMode.DISABLED:
             self.reset(ended | fault)
-        elif self._resets_singly:
+        elif self.resets_singly:
             self.reset(fault & ~ended)
         return step._replace(obs=self._obs)
 

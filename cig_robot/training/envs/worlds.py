@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from cig_envs.contract import Observation
+from cig_envs.contract import FAULT_KEY, Observation
 from cig_envs.nested import leaves, map_leaves
+from cig_robot.models.statistics import LARGEST_VALUE
 from cig_robot.training.envs.spaces import batchable_action_space, batchable_observation_space
 
 # For each key of `info` that is read: the contract's name for it, and its type.
@@ -18,9 +19,8 @@ FLAGS: InfoKeys = {
     "is_success": ("success", bool),
     "success": ("success", bool),
     "noise_time": ("noise_time", bool),
+    FAULT_KEY: (FAULT_KEY, bool),
 }
-
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 class ArrayStep(NamedTuple):
@@ -48,6 +48,7 @@ class Worlds(ABC):
     num_envs: int
     description: Description
     info_keys = FLAGS
+    resets_singly = True
 
     @abstractmethod
     def reset(self, mask: np.ndarray, seed: int | None = None) -> Observation:
@@ -75,12 +76,12 @@ def describe(
 
 
 def clear_non_finite(batch: Observation, num_envs: int) -> np.ndarray:
-    """Zero every value that is not finite as a float32, and return which worlds had one."""
+    """Zero every value that is not finite or is too large to learn from, and return which worlds had one."""
     broken = np.zeros(num_envs, dtype=bool)
     for array in leaves(batch):
         # The sum of squares clears an ordinary array in one call.
-        if array.dtype.kind == "f" and not float(np.vdot(array, array)) <= _LARGEST:
-            finite = np.abs(array.astype(np.float64)) <= _LARGEST
+        if array.dtype.kind == "f" and not float(np.vdot(array, array)) < LARGEST_VALUE**2:
+            finite = np.abs(array.astype(np.float64)) < LARGEST_VALUE
             broken |= ~finite.reshape(num_envs, -1).all(axis=1)
             array[~finite] = 0
     return broken

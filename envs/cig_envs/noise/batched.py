@@ -30,7 +30,7 @@ class NoisyEnv(BatchedEnv):
         self.num_envs, self.device, self.render_fps = env.num_envs, env.device, env.render_fps
         self.observation_space, self.action_space = noise.observation_space, noise.action_space
         self._everywhere = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
-        self.saves_episodes = env.saves_episodes
+        self.saves_episodes, self.resets_singly = env.saves_episodes, env.resets_singly
         self._seeded = False
         self.control_period = env.control_period
         if (names := env.observation_names) is not None:

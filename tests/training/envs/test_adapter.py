@@ -109,7 +109,9 @@ def test_flags_appear_only_where_reported(counters):
     assert [s.info["noise_time"].tolist() for _, s in steps] == [[False, False], [True, True]]
 
 
-@pytest.mark.parametrize(("spoil", "value"), [("obs", np.nan), ("obs", 1e300), ("reward", -np.inf)])
+@pytest.mark.parametrize(
+    ("spoil", "value"), [("obs", np.nan), ("obs", 1e300), ("obs", 1e16), ("reward", -np.inf)]
+)
 def test_a_fault_voids_the_row_and_restarts_that_world(counters, spoil, value):
     (_, fault), (_, after) = rollout(counters(spoil=spoil, value=value), [[0, 1], [0, 0]])
     assert fault.valid.tolist() == [True, False]

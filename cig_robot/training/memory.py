@@ -1,0 +1,82 @@
+"""Foresee a run's memory, and keep the allocator from wasting time on it."""
+
+import itertools
+from collections.abc import Sequence
+
+import psutil
+import torch
+
+from cig_envs.contract import BatchedEnv
+from cig_robot.bonuses.view import IMAGE_FEATURES
+from cig_robot.errors import InputError
+from cig_robot.models.noise_filter import MAX_BLOCK
+from cig_robot.settings import Settings
+from cig_robot.spaces import ObservationColumns, action_columns
+
+# Storage, the learner and the bonus each hold a few versions of a rollout's columns.
+_ROLLOUT_COPIES = 10
+# A weight, Adam's two moments, and the gradient in pieces and joined.
+_WEIGHT_COPIES = 5
+# Merging or fitting the noise filter's covariance holds this many matrices of its size.
+_COVARIANCE_COPIES = 5
+
+
+def check_memory(settings: Settings, env: BatchedEnv) -> None:
+    """Refuse a run that cannot fit, before it is allocated."""
+    if env.device.type == "cuda":
+        present = torch.cuda.get_device_properties(env.device).total_memory
+    else:
+        present = psutil.virtual_memory().total
+    needs = _needs(settings, env)
+    if (needed := sum(needs.values())) > present:
+        raise InputError(
+            f"This run needs about {needed / 2**30:,.0f} GiB of memory, and there are "
+            f"{present / 2**30:,.0f}. The largest part is {max(needs, key=needs.__getitem__)}."
+        )
+
+
+def _needs(settings: Settings, env: BatchedEnv) -> dict[str, int]:
+    """Bytes, under the name of each part and its remedy."""
+    observations = ObservationColumns(env.observation_space, env.device)
+    actions = action_columns(env.action_space, env.device).size
+    # A bonus sees an image as this many features, and a perceptron as about as many.
+    seen = observations.size + sum(IMAGE_FEATURES - image.size for image in observations.images)
+    rows, hidden, bonus = (
+        settings.ppo.rollout_steps * env.num_envs,
+        settings.policy.hidden,
+        settings.bonus_settings,
+    )
+    rollout = 4 * rows * (_ROLLOUT_COPIES * (observations.size + actions) + 2 * sum(hidden))
+    policy = 2 * _network(seen, hidden, actions, min(settings.ppo.minibatch_size, rows))
+    needs = {
+        f"a rollout of {rows:,} steps. Lower --num-envs or --ppo.rollout-steps": rollout,
+        "the policy's networks. Lower --policy.hidden": policy,
+    }
+    if bonus is not None:
+        table, options = settings.bonus, vars(bonus)
+        member = _network(seen + actions, options["hidden"], seen, options.get("batch_size", 0))
+        needs[f"the bonus's networks. Lower the sizes among the --{table} settings"] = (
+            options.get("members", 1) * member
+        )
+        if options.get("noise_filter"):
+            # In float64, over blocks of an observation, its forecast and the next.
+            covariance = 8 * (3 * seen) * (3 * min(seen, MAX_BLOCK))
+            needs[f"the noise filter. Observe less, or use --{table}.no-noise-filter"] = (
+                _COVARIANCE_COPIES * covariance
+            )
+    return needs
+
+
+def _network(inputs: int, hidden: Sequence[int], outputs: int, batch_size: int) -> int:
+    """The bytes that a perceptron takes while it trains."""
+    widths = (inputs, *hidden, outputs)
+    weights = sum(fan_in * fan_out for fan_in, fan_out in itertools.pairwise(widths))
+    return 4 * (_WEIGHT_COPIES * weights + batch_size * sum(widths))
+
+
+def keep_freed_memory() -> None:
+    """Spare each update thousands of page faults.
+
+    glibc hands freed memory back to the system, unless it has seen a larger block freed, up to 32 MiB.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
