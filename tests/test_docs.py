@@ -16,7 +16,15 @@ QUICK_PAGES = [
     "docs/observations.md",
     *(
         f"docs/{name}.md"
-        for name in ("after-training", "bonuses", "environments", "kernels", "robomanip", "training")
+        for name in (
+            "after-training",
+            "bonuses",
+            "environments",
+            "kernels",
+            "own-trainer",
+            "robomanip",
+            "training",
+        )
     ),
 ]
 
