@@ -11,7 +11,6 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The other pages' examples train for minutes.
 QUICK_PAGES = [
-    "own-robot",
     "README.md",
     "docs/observations.md",
     *(
@@ -20,6 +19,7 @@ QUICK_PAGES = [
             "after-training",
             "bonuses",
             "environments",
+            "own-robot",
             "kernels",
             "own-trainer",
             "robomanip",
