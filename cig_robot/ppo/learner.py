@@ -12,7 +12,7 @@ from cig_robot.models.distinct import on_distinct_rows
 from cig_robot.models.networks import squared_error
 from cig_robot.models.optimiser import Optimiser
 from cig_robot.models.randomness import Randomness
-from cig_robot.models.statistics import masked_mean
+from cig_robot.models.statistics import Moments, masked_mean
 from cig_robot.ppo.advantages import advantages
 from cig_robot.ppo.rollout import Rollout
 from cig_robot.ppo.task_unit import TaskUnit
@@ -21,6 +21,8 @@ from cig_robot.spaces import Levers
 
 TASK = 0
 MIN_SEARCHING = 0.1
+# Of the episodes that tell how often the task is won, this share is carried over to the next update.
+WINS_KEPT = 0.8
 # Adam sizes the Q head's steps anyway. A small weight keeps its gradient from using up the clipping norm.
 Q_LOSS_WEIGHT = 0.01
 FIGURES = ("policy_loss", "value_loss", "q_loss", "entropy", "kl")
@@ -54,6 +56,7 @@ class PPO(nn.Module):
         self.policy, self.critic = policy, critic
         self.random = Randomness(device)
         self.task_unit = TaskUnit(settings.gamma, policy.actions.count)
+        self.wins = Moments(1)
         self.actor_optimiser = Optimiser(policy.parameters(), settings.learning_rate, settings.max_grad_norm)
         self.critic_optimiser = Optimiser(critic.parameters(), settings.learning_rate, settings.max_grad_norm)
         self.kind = kind = settings.continuous if isinstance(policy.actions, Levers) else settings.discrete
@@ -90,13 +93,22 @@ class PPO(nn.Module):
         """Learn from the rollout, paid with these `[steps, worlds]` rewards. `task` includes `penalty`."""
         settings, valid = self.settings, rollout.valid
         effort = self.policy.distribution.effort(rollout.sample)
+        old_unit = self.task_unit()
         self.task_unit.add(task, penalty, effort, valid, rollout.done)
+        unit = self.task_unit()
+        self._convert_task_values(seen, old_unit / unit)
         # The bonus never ends, so a constant changes no choice. Without it the critic has less to track.
         bonus = bonus - masked_mean(bonus, valid)
-        reward = torch.stack([task / self.task_unit(), bonus], -1)
+        # Endless novelty could outbid the discount on a success, so it fades as episodes end in one.
+        self.wins.fade(WINS_KEPT)
+        self.wins.add(rollout.terminated & (task > 0), rollout.done & valid)
+        bonus *= 1 - (1 - MIN_SEARCHING) * self.wins.mean.float()
+        reward = torch.stack([task / unit, bonus], -1)
         streams = advantages(
             reward, seen.value, seen.next_value, rollout.done, valid, self.gammas, self.lambdas
         )
+        # The level goes to the bias at once. Learnt through the features, it would bend the values' shape.
+        self.critic.values.bias.detach()[TASK] += ranks.mean_(masked_mean(streams[..., TASK], valid))
         advantage = streams.sum(-1)
         # Dithering serves the search, and spoils the task. It fades as the task takes over the advantages.
         task_size, bonus_size = streams.square().sum((0, 1))
@@ -126,6 +138,13 @@ class PPO(nn.Module):
         if settings.target_kl:
             self._adapt_rate(means["kl"])
         return means | {"learning_rate": self.actor_optimiser.learning_rate.clone()}
+
+    def _convert_task_values(self, seen: Appraisal, factor: Tensor) -> None:
+        """Values left in a smaller unit would promise more than a success pays, and so put it off."""
+        for head in self.critic.values.parameters():
+            head.detach()[TASK] *= factor
+        for value in (seen.value, seen.next_value):
+            value[..., TASK] *= factor
 
     def _adapt_rate(self, kl: Tensor) -> None:
         """No fixed rate suits both four discrete actions and twelve continuous ones."""

@@ -254,12 +254,11 @@ def test_faults_that_keep_coming_stop_the_run(make_trainer):
             trainer.iterate()
 
 
-@pytest.mark.parametrize("bonus", ["cig", "rnd"])
-def test_the_bonus_does_not_put_off_a_success_that_ends_the_episode(make_trainer, bonus):
+@pytest.mark.parametrize("bonus", ["cig", "rnd", "none"])
+def test_a_success_that_ends_the_episode_is_not_put_off(make_trainer, bonus):
     trainer = make_trainer(
         lambda: gym.wrappers.TimeLimit(Corridor(), 100), bonus=bonus, num_envs=8, ppo={"rollout_steps": 64}
     )
-    for _ in range(25):
-        figures = trainer.iterate()
-    assert figures["success_rate"] == 1
-    assert figures["episode_length"] < 13
+    learnt = [trainer.iterate() for _ in range(30)][14:]
+    assert min(figures["success_rate"] for figures in learnt) == 1
+    assert max(figures["episode_length"] for figures in learnt) < 13
