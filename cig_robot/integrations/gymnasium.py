@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
+from cig_envs.contract import FAULT_KEY
 from cig_envs.nested import autoreset_mode, copy_batch, map_leaves, protect_final_obs, set_rows, stack
 from cig_robot.bonuses import Bonus
 from cig_robot.errors import InputError
@@ -52,6 +53,7 @@ class BonusWrapper(VectorWrapper):
         self._actions = np.array(actions)
         obs, reward, terminated, truncated, info = self.env.step(actions)
         done, valid = np.logical_or(terminated, truncated), ~self._ended
+        valid &= ~_faults(info, self.num_envs)
         bonus = self._pay(self._reached(obs, done, info), done, valid)
         self._obs = copy_batch(self.single_observation_space, obs)
         self._ended = done & (self._mode != AutoresetMode.SAME_STEP)
@@ -89,3 +91,9 @@ class BonusWrapper(VectorWrapper):
         if self._rows_since_update >= ROWS_PER_UPDATE:
             self._rows_since_update = 0
             self.figures = {name: float(value) for name, value in self.bonus.update().items()}
+
+
+def _faults(info: dict[str, Any], worlds: int) -> np.ndarray:
+    """Where one of our environments diverged. With same-step autoreset, that step's info is the final one."""
+    nowhere = np.zeros(worlds, dtype=bool)
+    return info.get(FAULT_KEY, nowhere) | info.get("final_info", {}).get(FAULT_KEY, nowhere)

@@ -14,8 +14,8 @@ class Counter(gym.Env):
     observation_space = spaces.Box(-np.inf, np.inf, (2,))
     action_space = spaces.Box(-2, 2, (1,))
 
-    def __init__(self, truncates=False, last=2):
-        self.truncates, self.last = truncates, last
+    def __init__(self, truncates=False, last=2, diverges=False):
+        self.truncates, self.last, self.diverges = truncates, last, diverges
 
     def reset(self, *, seed=None, options=None):
         self.count = 0
@@ -25,7 +25,8 @@ class Counter(gym.Env):
         self.count += 1
         ended = self.count == 2
         obs = np.array([self.last if ended else self.count, np.clip(action[0], -2, 2)], np.float32)
-        return obs, 0.0, ended and not self.truncates, ended and self.truncates, {}
+        info = {"faulty_step": ended and self.diverges}
+        return obs, 0.0, ended and not self.truncates, ended and self.truncates, info
 
 
 class Corridor(gym.Env):

@@ -64,6 +64,13 @@ def test_a_world_may_reuse_its_observations_array(mode, counter, spy):
     assert bonus.moves() == {(0, 1, False), (1, 2, True)}
 
 
+@every_mode
+def test_a_step_that_diverged_is_left_out(mode, counter, spy):
+    bonus = spy()
+    play(make(lambda: counter(truncates=True, diverges=True), bonus, mode), 4)
+    assert bonus.moves() == {(0, 1, False)}
+
+
 def test_the_bonus_sees_the_clipped_action(counter, spy):
     bonus = spy()
     play(make(counter, bonus), 2, action=5)

@@ -63,6 +63,12 @@ def test_the_bonus_sees_raw_steps_and_no_reset(algorithm, normalise, truncates, 
     bonus.assert_saw_the_actions_taken()
 
 
+def test_a_step_that_diverged_is_left_out(counter, spy):
+    bonus = spy()
+    make(PPO, lambda: counter(truncates=True, diverges=True)).learn(16, BonusCallback(bonus))
+    assert bonus.moves() == {(0, 1, False)}
+
+
 def test_a_last_observation_that_was_clipped_is_left_out(counter, spy):
     bonus = spy()
     make(PPO, lambda: counter(last=1000), normalise=True).learn(16, BonusCallback(bonus))

@@ -7,6 +7,7 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.her import HerReplayBuffer
 
+from cig_envs.contract import FAULT_KEY
 from cig_envs.nested import copy_batch, leaves, map_leaves, set_rows, stack
 from cig_robot.errors import InputError
 
@@ -48,6 +49,7 @@ class Recorder:
                 if (last := self._last_of_episode(infos[world])) is not None:
                     set_rows(next_obs, np.array([world]), stack(self._space, [last]))
                     valid[world] = True
+        valid &= [not info.get(FAULT_KEY) for info in infos]
         self._steps.append((obs, action.copy(), next_obs, done.copy(), valid))
 
     def take(self) -> tuple[Any, ...]:
