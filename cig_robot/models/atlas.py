@@ -138,7 +138,9 @@ class Atlas(nn.Module):
         line = along.masked_fill_(empty, torch.inf).argsort()
         near = points[line, :-1].diff(dim=0).norm(dim=1) < MIN_REACH + points[line[1:], -1]
         twin = torch.zeros_like(empty).index_put_((line[1:],), near)
-        slots = (random.uniform(capacity) + torch.where(empty, 1, 2 * twin)).topk(capacity // 4).indices
+        # The last few are hidden among other places on that line, so some are always tried at random.
+        draw = random.uniform(capacity)
+        slots = (draw + torch.where(empty, 1, 2 * (twin | (draw > 15 / 16)))).topk(capacity // 4).indices
         self.index.hold(points[:, :-1], (~empty).index_fill_(0, slots, False))
         heirs, gaps = on_distinct_rows(self._locate, points[slots])
         gaps, order = torch.where(empty[slots], 0, gaps).sort(stable=True)

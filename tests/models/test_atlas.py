@@ -82,6 +82,16 @@ def test_places_that_a_new_metric_joins_become_one():
     assert atlas.visits[atlas.visits > 0].tolist() == [48]
 
 
+def test_twins_are_found_among_other_places_while_there_is_room():
+    atlas, line = Atlas(1024, 2), torch.arange(100.0)[:, None] * torch.tensor([0.1, 0])
+    obs = torch.cat([line, torch.tensor([[4.5, 0.25], [4.8, 0.25]])])
+    walk(atlas, obs, obs)
+    assert (atlas.visits > 0).sum() == 102
+    for _ in range(80):
+        atlas.refresh(lambda obs: (obs * torch.tensor([1, 4]), 0.4 * (obs[:, 1] > 0)), RANDOM)
+    assert (atlas.visits > 0).sum() == 101
+
+
 def test_what_is_within_the_blur_is_not_new(corridor):
     def blurred(obs):
         return obs, torch.full(obs.shape[:-1], 0.5)
