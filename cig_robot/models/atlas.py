@@ -41,13 +41,14 @@ class Atlas(nn.Module):
     visits: Tensor
     settled_visits: Tensor
     log_prospects: Tensor
+    blurs: Tensor
     reach: Tensor
     projection: Tensor | None
 
     def __init__(self, capacity: int, size: int) -> None:
         super().__init__()
         self.register_buffer("places", torch.zeros(capacity, size))
-        for name in ("visits", "settled_visits", "log_prospects"):
+        for name in ("visits", "settled_visits", "log_prospects", "blurs"):
             self.register_buffer(name, torch.zeros(capacity))
         self.register_buffer("reach", torch.tensor(MIN_REACH))
         wide = size > MAX_FEATURES
@@ -84,7 +85,7 @@ class Atlas(nn.Module):
         self._merge(slots, heirs, taken | (gaps < MIN_REACH))
         for store, rows in ((self.places, ends[1]), (points, arrivals)):
             store[slots] = torch.where(taken[:, None], rows[newcomers], store[slots])
-        self.index.hold(points[:, :-1], (self.visits > 0).index_put_((slots,), taken, accumulate=True))
+        self._hold(points, (self.visits > 0).index_put_((slots,), taken, accumulate=True))
         self._count(self._locate_ends(ends, metric)[0], waiting)
         self.strays.clear()
 
@@ -99,11 +100,17 @@ class Atlas(nn.Module):
             [columns if self.projection is None else columns @ self.projection, blur[..., None]], -1
         )
 
+    def _hold(self, points: Tensor, present: Tensor) -> None:
+        self.index.hold(points[:, :-1], present)
+        self.blurs.copy_(points[:, -1])
+
     def _locate(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The nearest place and its distance beyond the blur, which is infinite while there is none."""
-        place, distance = self.index.nearest(features[..., :-1].flatten(0, -2))
-        blur = features[..., -1]
-        return place.view_as(blur), (distance.view_as(blur) - blur).relu_()
+        """The nearest place to each row and its distance, which is infinite while there is none.
+
+        Only the blur that both have is forgiven, or a noisy place would pass for a quiet one far away.
+        """
+        place, distance = (found.flatten() for found in self.index.nearest(features[:, :-1]))
+        return place, (distance - features[:, -1].minimum(self.blurs[place])).relu_()
 
     def _locate_ends(self, ends: Tensor, metric: Metric) -> tuple[Tensor, Tensor]:
         """`_locate` for the `[2, rows, size]` observations before and after steps."""
@@ -118,11 +125,11 @@ class Atlas(nn.Module):
 
     def _loneliness(self, points: Tensor, arrivals: Tensor, waiting: Tensor) -> Tensor:
         """Each stray's distance from the places and from the strays before it."""
-        self.index.hold(points[:, :-1], self.visits > 0)
+        self._hold(points, self.visits > 0)
         if waiting.is_cpu:  # Only there is the count free to read.
             arrivals = arrivals[: max(int(waiting.sum()), 1)]
         precise = arrivals[:, :-1].double()
-        apart = torch.cdist(precise, precise).float() - arrivals[:, -1:]
+        apart = torch.cdist(precise, precise).float() - arrivals[:, -1:].minimum(arrivals[:, -1])
         apart += torch.full_like(apart, torch.inf).triu_()
         loneliness = torch.minimum(self._locate(arrivals)[1], apart.amin(1))
         return torch.where(waiting, nn.functional.pad(loneliness, (0, len(waiting) - len(arrivals))), 0)
@@ -141,7 +148,7 @@ class Atlas(nn.Module):
         # The last few are hidden among other places on that line, so some are always tried at random.
         draw = random.uniform(capacity)
         slots = (draw + torch.where(empty, 1, 2 * (twin | (draw > 15 / 16)))).topk(capacity // 4).indices
-        self.index.hold(points[:, :-1], (~empty).index_fill_(0, slots, False))
+        self._hold(points, (~empty).index_fill_(0, slots, False))
         heirs, gaps = on_distinct_rows(self._locate, points[slots])
         gaps, order = torch.where(empty[slots], 0, gaps).sort(stable=True)
         return slots[order], heirs[order], gaps

@@ -92,9 +92,11 @@ def test_twins_are_found_among_other_places_while_there_is_room():
     assert (atlas.visits > 0).sum() == 101
 
 
-def test_what_is_within_the_blur_is_not_new(corridor):
+def test_what_is_within_a_shared_blur_is_not_new(corridor):
     def blurred(obs):
         return obs, torch.full(obs.shape[:-1], 0.5)
 
     assert corridor(*steps(-2, -3.4), plain, None).rarity == pytest.approx(1)
+    assert corridor(*steps(-2, -3.4), blurred, None).rarity == pytest.approx(1)
+    corridor.refresh(blurred, RANDOM)
     assert corridor(*steps(-2, -3.4), blurred, None).rarity == pytest.approx(1 / math.sqrt(16))
