@@ -76,11 +76,13 @@ if(NOT architectures)
 endif()
 message(STATUS "Building the CUDA kernels for ${architectures}")
 
-target_sources(_cig_kernels PRIVATE csrc/cuda/score.cu)
-set_target_properties(_cig_kernels PROPERTIES
+# Its own target, without Python's and pybind11's paths, so that a compiler cache serves it to every build.
+add_library(score_cuda OBJECT csrc/cuda/score.cu)
+set_target_properties(score_cuda _cig_kernels PROPERTIES
   CUDA_ARCHITECTURES "${architectures}" CUDA_RUNTIME_LIBRARY Static CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
 # With denormals flushed, the reciprocal and the logarithm are one instruction each.
-target_compile_options(_cig_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--ftz=true;--threads=0>")
+target_compile_options(score_cuda PRIVATE --ftz=true --threads=0)
+target_link_libraries(_cig_kernels PRIVATE score_cuda)
 
 list(TRANSFORM architectures REPLACE "^([0-9]+)$" "sm_\\1 compute_\\1")
 list(TRANSFORM architectures REPLACE "^(.+)-real$" "sm_\\1")
