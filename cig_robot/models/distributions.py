@@ -17,16 +17,16 @@ from cig_robot.spaces import Choices, Levers
 class Gaussian(nn.Module):
     """Independent normals around the outputs. Samples are clipped only on their way out."""
 
-    LOG_STD_RANGE = (-5.0, 0.0)
+    MIN_LOG_STD = -5.0
 
     def __init__(self, actions: Levers, initial_std: float) -> None:
         super().__init__()
         self.bounded = actions.bounded
         self.log_std = nn.Parameter(torch.full((actions.size,), math.log(initial_std)))
 
-    def constrain(self) -> None:
+    def constrain(self, widest: Tensor) -> None:
         """Keep the spread in range. Clipped actions would let entropy grow for nothing."""
-        self.log_std.detach().clamp_(*self.LOG_STD_RANGE)
+        self.log_std.detach().clamp_(min=self.MIN_LOG_STD).clamp_(max=widest.log())
 
     def normalised(self, outputs: Tensor) -> Tensor:
         return outputs
@@ -76,7 +76,7 @@ class Categorical(nn.Module):
         self.actions = actions
         self._options: list[int] = actions.options.tolist()
 
-    def constrain(self) -> None:
+    def constrain(self, widest: Tensor) -> None:
         """Any logits are allowed."""
 
     def normalised(self, outputs: Tensor) -> Tensor:

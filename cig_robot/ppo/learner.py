@@ -12,17 +12,16 @@ from cig_robot.models.distinct import on_distinct_rows
 from cig_robot.models.networks import squared_error
 from cig_robot.models.optimiser import Optimiser
 from cig_robot.models.randomness import Randomness
-from cig_robot.models.statistics import Moments, masked_mean
+from cig_robot.models.statistics import masked_mean
 from cig_robot.ppo.advantages import advantages
 from cig_robot.ppo.rollout import Rollout
 from cig_robot.ppo.task_unit import TaskUnit
+from cig_robot.ppo.wins import Wins
 from cig_robot.settings import PPOSettings
 from cig_robot.spaces import Levers
 
 TASK = 0
 MIN_SEARCHING = 0.1
-# Of the episodes that tell how often the task is won, this share is carried over to the next update.
-WINS_KEPT = 0.8
 # Adam sizes the Q head's steps anyway. A small weight keeps its gradient from using up the clipping norm.
 Q_LOSS_WEIGHT = 0.01
 FIGURES = ("policy_loss", "value_loss", "q_loss", "entropy", "kl")
@@ -56,7 +55,7 @@ class PPO(nn.Module):
         self.policy, self.critic = policy, critic
         self.random = Randomness(device)
         self.task_unit = TaskUnit(settings.gamma, policy.actions.count)
-        self.wins = Moments(1)
+        self.wins = Wins()
         self.actor_optimiser = Optimiser(policy.parameters(), settings.learning_rate, settings.max_grad_norm)
         self.critic_optimiser = Optimiser(critic.parameters(), settings.learning_rate, settings.max_grad_norm)
         self.kind = kind = settings.continuous if isinstance(policy.actions, Levers) else settings.discrete
@@ -99,10 +98,8 @@ class PPO(nn.Module):
         self._convert_task_values(seen, old_unit / unit)
         # The bonus never ends, so a constant changes no choice. Without it the critic has less to track.
         bonus = bonus - masked_mean(bonus, valid)
-        # Endless novelty could outbid the discount on a success, so it fades as episodes end in one.
-        self.wins.fade(WINS_KEPT)
-        self.wins.add(rollout.terminated & (task > 0), rollout.done & valid)
-        bonus *= 1 - (1 - MIN_SEARCHING) * self.wins.mean.float()
+        self.wins.add(task, rollout.terminated, rollout.done, valid)
+        bonus *= self.wins.bonus_weight()
         reward = torch.stack([task / unit, bonus], -1)
         streams = advantages(
             reward, seen.value, seen.next_value, rollout.done, valid, self.gammas, self.lambdas
@@ -168,7 +165,7 @@ class PPO(nn.Module):
         saturation = policy.distribution.saturation(outputs) @ (kind.saturation_weight * searching * weight)
         loss = policy_loss + saturation
         self.actor_optimiser.step(loss - kind.entropy_weight * entropy if kind.entropy_weight else loss)
-        policy.distribution.constrain()
+        policy.distribution.constrain(self.wins.widest_std())
 
         value, slopes = self.critic(rows.inputs)
         value_loss = squared_error(value, rows.returns).sum(-1) @ weight
