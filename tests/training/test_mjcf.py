@@ -89,6 +89,8 @@ def test_a_changed_scene_is_not_resumed(small):
         ({"task": "installed/arm_tasks.py:Swing"}, "module:Name"),
         ({"task": "arm_tasks.__main__:Swing"}, "module:Name"),
         ({"task": "push"}, "module:Name"),
+        ({"task": "arm_tasks.py:Swing"}, "Leave out the .py"),
+        ({"env": str(SCENE)}, "with --mjcf"),
         ({"task": "installed.arm_tasks:Swing"}, "PYTHONPATH"),
         ({"task": "arm_tasks:Swing", "mjcf": "gone.xml"}, "no MJCF file at .*gone.xml"),
         ({"mjcf": SCENE, "env": "MazeWorld-v3"}, "Leave out --env"),
@@ -98,6 +100,12 @@ def test_what_is_no_installed_task_is_refused_and_leaves_nothing(settings, messa
     with pytest.raises(InputError, match=message):
         cig_robot.train(**settings)
     assert not Path("runs").exists() and not Path("called").exists()
+
+
+def test_a_syntax_error_in_a_task_is_named_with_its_line():
+    Path("installed", "arm_tasks.py").write_text("\ndef reward(:")
+    with pytest.raises(InputError, match=r"arm_tasks\.py, line 2"):
+        cig_robot.train(task="arm_tasks:Swing")
 
 
 def test_code_in_a_run_folder_is_never_imported(small, monkeypatch):

@@ -106,6 +106,8 @@ def find_spec(env_id: str) -> EnvSpec:
         packages.import_package_for(name)
     if (spec := _registered(name)) is not None:
         return spec
+    if name.lower().endswith(".xml"):
+        raise ValueError(f"unknown environment {name!r}. Give a MuJoCo scene with --mjcf.")
     packages.import_installed_packages()
     remedy = _near(name, gym.registry) or "If a module registers it, write module:id."
     raise ValueError(f"unknown environment {name!r}. {remedy}")

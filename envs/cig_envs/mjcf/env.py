@@ -1,5 +1,6 @@
 """A scene's episodes: the task's functions over the batched physics."""
 
+import difflib
 import inspect
 import os
 from pathlib import Path
@@ -22,6 +23,8 @@ from cig_envs.mjcf.task import MjcfTask
 from cig_envs.physics import make_physics
 from cig_envs.randomisation import Randomisation, scaled_fields
 from cig_envs.rendering import Renderer, limit_picture
+
+_FINITE_TRIES = 16
 
 
 class MjcfEnv(Core):
@@ -78,6 +81,33 @@ class MjcfEnv(Core):
             for index in range(part.shape[1])
         ]
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (len(self.observation_names),), np.float32)
+        self._require_finite()
+
+    def _require_finite(self) -> None:
+        """Refuse a function that is never finite. One that is at times, or only at rest, may stay."""
+        draws = torch.Generator().manual_seed(0)
+        low, high = torch.tensor(self.drive.action_space.low), torch.tensor(self.drive.action_space.high)
+        for _ in range(_FINITE_TRIES):
+            if (method := self._not_finite()) is None:
+                return
+            self._begin(self._everywhere)
+            if method != "reset":  # MuJoCo would print a warning for each world.
+                shares = torch.rand(self.num_envs, len(low), generator=draws)
+                self._advance(low.lerp(high, shares).to(self.device))
+        raise ValueError(f"{type(self.task).__name__}.{method} gives NaN or infinity in every world")
+
+    def _not_finite(self) -> str | None:
+        """The first of the task's functions that is finite in no world."""
+        values = {
+            "reset": torch.cat([field.flatten(1) for field in self._start.fields.values()], 1),
+            "goal": self.scene.goal,
+            "observe": torch.cat(list(self._observed().values()), 1),
+            **{name: self._asked(name, torch.float32) for name in ("reward", "penalty")},
+        }
+        for method, value in values.items():
+            if value is not None and not self._rows(method, value).isfinite().all(1).any():
+                return method
+        return None
 
     def _generate(self, rng: np.random.Generator) -> Tensor:
         return torch.ones(self._grid.shape, dtype=torch.bool)
@@ -212,6 +242,7 @@ class MjcfEnv(Core):
 
 def _made(task: type[MjcfTask], keywords: dict[str, Any]) -> tuple[MjcfTask, SceneSettings]:
     """Share the keywords between the task and the environment."""
+    _refuse_misspelt_pay(task)
     own = inspect.signature(task).parameters
     keywords = {**task.settings, **keywords}
     known_settings("a scene" if task is MjcfTask else task.__name__, keywords, [*own, *SETTING_NAMES])
@@ -221,6 +252,19 @@ def _made(task: type[MjcfTask], keywords: dict[str, Any]) -> tuple[MjcfTask, Sce
         raise ValueError(f"cannot make {task.__name__}: {error}; give it with --env-kwargs") from error
     settings = SceneSettings(**{key: keywords[key] for key in SETTING_NAMES if key in keywords})
     return task(*arguments.args, **arguments.kwargs), settings
+
+
+def _refuse_misspelt_pay(task: type[MjcfTask]) -> None:
+    """A task with only `rewards` or `is_success` would train to the end and never be paid."""
+    if task.reward is not MjcfTask.reward or task.success is not MjcfTask.success:
+        return
+    for name in sorted(set(dir(task)) - set(dir(MjcfTask))):
+        near = difflib.get_close_matches(name, ("reward", "success"), cutoff=0.8)
+        if near and not name.startswith("_") and callable(getattr(task, name)):
+            raise ValueError(
+                f"{task.__name__} has no reward or success. Rename its {name} to {near[0]}, "
+                f"or to _{name} if it is not meant to pay"
+            )
 
 
 def _tracking_camera(model: mujoco.MjModel) -> int | None:

@@ -15,10 +15,13 @@ def find_task(name: str) -> type[MjcfTask]:
         raise ValueError(f"a task is named module:Name, such as my_package.tasks:OpenDrawer, not {name!r}")
     try:
         found = importlib.import_module(module)
+    except SyntaxError as error:
+        raise ValueError(f"cannot import the task {name}: {error}") from error
     except ImportError as error:
-        raise ValueError(
-            f"cannot import the task {name}: {error}.\nInstall it, or name its folder in PYTHONPATH."
-        ) from error
+        remedy = "Install it, or name its folder in PYTHONPATH."
+        if module.endswith(".py"):
+            remedy = "Leave out the .py, and name the file's folder in PYTHONPATH."
+        raise ValueError(f"cannot import the task {name}: {error}.\n{remedy}") from error
     tasks = {key: value for key, value in vars(found).items() if _is_task(value)}
     if attribute not in tasks:
         offered = ", ".join(key for key, task in tasks.items() if task is not MjcfTask)

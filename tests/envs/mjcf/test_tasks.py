@@ -125,11 +125,26 @@ def test_a_value_that_is_not_finite_is_a_fault(make, method):
         ({"reset": lambda self, start: setattr(start, "qpos", start.qpos + 1)}, r"qpos\[:\] ="),
         ({"reset": lambda self, start: setattr(start.joint("rail"), "qpos", 1)}, r"qpos\[:\] ="),
         ({"__init__": lambda self, height: None}, "'height'"),
+        ({"reset": lambda self, start: start.qpos.fill_(torch.nan)}, "Bad.reset gives NaN"),
+        ({"goal": lambda self, scene: scene.qpos * torch.nan}, "Bad.goal gives NaN"),
+        ({"observe": lambda self, scene: scene.qpos * torch.nan}, "Bad.observe gives NaN"),
+        ({"reward": lambda self, scene: scene.time + torch.inf}, "Bad.reward gives NaN or infinity"),
+        ({"rewards": lambda self, scene: scene.time}, "Rename its rewards to reward"),
+        ({"is_success": lambda self, scene: scene.time > 1}, "Rename its is_success to success"),
     ],
 )
 def test_a_tasks_mistake_is_named_before_any_step(rig, methods, message):
     with pytest.raises(ValueError, match=message):
         MjcfEnv(rig, type("Bad", (MjcfTask,), methods), 2)
+
+
+def test_a_reward_that_is_nan_only_at_rest_is_accepted(make):
+    class Turn(MjcfTask):
+        def reward(self, scene):
+            return scene.joint("axle").qvel / scene.joint("axle").qvel.abs()
+
+    step = make(2, Turn).step(torques(1, -1))
+    assert step.valid.all() and step.reward.tolist() == [1, -1]
 
 
 def test_a_task_needs_a_scene():
