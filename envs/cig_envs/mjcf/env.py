@@ -72,6 +72,7 @@ class MjcfEnv(Core):
 
     def _rehearse(self) -> None:
         """Call each of the task's functions, to learn their sizes and to fail before a run is begun."""
+        self._require_finite_start()
         self._place(self._everywhere)
         self.scene.goal = self._rows("goal", self.task.goal(self.scene)).clone()
         self._judge()
@@ -83,6 +84,16 @@ class MjcfEnv(Core):
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (len(self.observation_names),), np.float32)
         self._require_finite()
 
+    def _require_finite_start(self) -> None:
+        """Checked apart from the physics, which would print a warning for each world."""
+        start = self._start
+        for _ in range(_FINITE_TRIES):
+            start.rewind()
+            self.task.reset(start)
+            if torch.cat([field.flatten(1) for field in start.fields.values()], 1).isfinite().all(1).any():
+                return
+        raise ValueError(f"{type(self.task).__name__}.reset gives NaN or infinity in every world")
+
     def _require_finite(self) -> None:
         """Refuse a function that is never finite. One that is at times, or only at rest, may stay."""
         draws = torch.Generator().manual_seed(0)
@@ -91,15 +102,13 @@ class MjcfEnv(Core):
             if (method := self._not_finite()) is None:
                 return
             self._begin(self._everywhere)
-            if method != "reset":  # MuJoCo would print a warning for each world.
-                shares = torch.rand(self.num_envs, len(low), generator=draws)
-                self._advance(low.lerp(high, shares).to(self.device))
+            shares = torch.rand(self.num_envs, len(low), generator=draws)
+            self._advance(low.lerp(high, shares).to(self.device))
         raise ValueError(f"{type(self.task).__name__}.{method} gives NaN or infinity in every world")
 
     def _not_finite(self) -> str | None:
         """The first of the task's functions that is finite in no world."""
         values = {
-            "reset": torch.cat([field.flatten(1) for field in self._start.fields.values()], 1),
             "goal": self.scene.goal,
             "observe": torch.cat(list(self._observed().values()), 1),
             **{name: self._asked(name, torch.float32) for name in ("reward", "penalty")},

@@ -133,9 +133,10 @@ def test_a_value_that_is_not_finite_is_a_fault(make, method):
         ({"is_success": lambda self, scene: scene.time > 1}, "Rename its is_success to success"),
     ],
 )
-def test_a_tasks_mistake_is_named_before_any_step(rig, methods, message):
+def test_a_tasks_mistake_is_named_before_any_step(rig, methods, message, capfd):
     with pytest.raises(ValueError, match=message):
         MjcfEnv(rig, type("Bad", (MjcfTask,), methods), 2)
+    assert "WARNING" not in "".join(capfd.readouterr())
 
 
 def test_a_reward_that_is_nan_only_at_rest_is_accepted(make):
