@@ -93,6 +93,13 @@ def test_bad_input_is_named_and_leaves_no_folder(line, message, tmp_path, capsys
     assert [path.name for path in tmp_path.iterdir()] == ["tiny.toml"]
 
 
+def test_cuda_without_a_gpu_is_explained(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    with pytest.raises(SystemExit, match=r"0 GPUs\. Use --device cpu"):
+        command("train --config tiny.toml --device cuda")
+    assert not (tmp_path / "runs").exists()
+
+
 def test_a_failed_allocation_is_explained(tmp_path, monkeypatch):
     monkeypatch.setattr("cig_robot.training.api.Trainer", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(SystemExit, match="does not fit in memory"):

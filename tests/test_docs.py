@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from cig_robot.errors import InputError
+from cig_robot.settings import Settings
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The other pages' examples train for minutes.
@@ -46,6 +49,29 @@ def test_the_python_examples_run(page):
 def test_links_lead_to_files(page):
     targets = re.findall(r'(?:\]\(|src=")(?!http)([^)#"]+)', page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("row", "change"),
+    [
+        ("`num_envs`", lambda size: {"num_envs": size}),
+        ("`ppo.rollout_steps`", lambda size: {"ppo": {"rollout_steps": size}}),
+        ("`workers`, `threads`", lambda size: {"workers": size}),
+        ("Width of a layer", lambda size: {"policy": {"hidden": [size]}}),
+        ("Members of an ensemble", lambda size: {"cig": {"members": size}}),
+        ("A bonus's `batch_size`", lambda size: {"cig": {"batch_size": size}}),
+        ("`ppo.minibatch_size`", lambda size: {"ppo": {"minibatch_size": size}}),
+        ("`cig.places`", lambda size: {"cig": {"places": size}}),
+        ("A bonus's replay buffer", lambda size: {"cig": {"replay_size": size}}),
+    ],
+)
+def test_the_stated_limits_are_the_real_ones(row, change):
+    page = (ROOT / "docs/training.md").read_text(encoding="utf-8")
+    (stated,) = re.findall(rf"\| {re.escape(row)} \| ([\d,]+)", page)
+    limit = int(stated.replace(",", ""))
+    Settings().changed(change(limit))
+    with pytest.raises(InputError, match="must be from"):
+        Settings().changed(change(limit + 1))
 
 
 @pytest.mark.slow

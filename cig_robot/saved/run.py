@@ -100,7 +100,17 @@ class SavedRun:
         try:
             return safetensors.torch.load(path.read_bytes())
         except safetensors.SafetensorError as error:
-            raise InputError(f"{path} is damaged ({error}). --resume writes it again.") from None
+            raise InputError(f"{path} is damaged ({error}). {self._policy_remedy()}") from None
+
+    def _policy_remedy(self) -> str:
+        try:
+            self.read_checkpoint()
+        except InputError:
+            return (
+                f"No usable {self.checkpoint_path.name} is left to write it from.\n"
+                f"Restore either, or start again with --config {self.config_path}."
+            )
+        return "--resume writes it again."
 
     @contextlib.contextmanager
     def fitting(

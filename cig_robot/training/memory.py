@@ -7,10 +7,14 @@ import psutil
 import torch
 
 from cig_envs.contract import BatchedEnv
+from cig_robot.bonuses.learned import MAX_REPLAY_BYTES
 from cig_robot.bonuses.view import IMAGE_FEATURES
 from cig_robot.errors import InputError
 from cig_robot.models.noise_filter import MAX_BLOCK
 from cig_robot.settings import Settings
+from cig_robot.settings.baselines import E3BSettings, RE3Settings
+from cig_robot.settings.bonus import LearnedSettings
+from cig_robot.settings.cig import CIGSettings
 from cig_robot.spaces import ObservationColumns, action_columns
 
 # Storage, the learner and the bonus each hold a few versions of a rollout's columns.
@@ -19,6 +23,8 @@ _ROLLOUT_COPIES = 10
 _WEIGHT_COPIES = 5
 # Merging or fitting the noise filter's covariance holds this many matrices of its size.
 _COVARIANCE_COPIES = 5
+# A store of observations, and its rows as they are normalised or rewritten.
+_STORE_COPIES = 3
 
 
 def check_memory(settings: Settings, env: BatchedEnv) -> None:
@@ -64,6 +70,30 @@ def _needs(settings: Settings, env: BatchedEnv) -> dict[str, int]:
             needs[f"the noise filter. Observe less, or use --{table}.no-noise-filter"] = (
                 _COVARIANCE_COPIES * covariance
             )
+        needs |= _stores(settings, seen, actions, env.num_envs)
+    return needs
+
+
+def _stores(settings: Settings, seen: int, actions: int, worlds: int) -> dict[str, int]:
+    """What the bonus remembers."""
+    table, bonus, needs = settings.bonus, settings.bonus_settings, {}
+    if isinstance(bonus, LearnedSettings):
+        replay = min(4 * bonus.replay_size * (2 * seen + actions), MAX_REPLAY_BYTES)
+        needs[f"the replay buffer. Lower --{table}.replay-size"] = replay
+    if isinstance(bonus, CIGSettings) and (
+        bonus.discrete_atlas_weight or bonus.continuous_atlas_weight or bonus.progress_weight
+    ):
+        # Up to a quarter as many newcomers are compared in pairs, in float64 and twice in float32.
+        pairs = 16 * (bonus.places // 4) ** 2
+        needs[f"the atlas. Lower --{table}.places"] = 4 * _STORE_COPIES * bonus.places * seen + pairs
+    if isinstance(bonus, RE3Settings):
+        rows = bonus.past_size + bonus.latest_size
+        needs["RE3's memory. Lower --re3.past-size or --re3.latest-size"] = (
+            4 * _STORE_COPIES * rows * (seen + bonus.features)
+        )
+    if isinstance(bonus, E3BSettings):
+        # A matrix for each world, and the copy that a rollout updates.
+        needs["E3B's memory. Lower --e3b.features or --num-envs"] = 4 * 2 * worlds * bonus.features**2
     return needs
 
 

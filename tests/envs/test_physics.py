@@ -93,6 +93,19 @@ def test_a_fault_is_reported_once_in_its_own_world(field, value, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_scene_that_keeps_diverging_warns_once(capfd, caplog):
+    config = mujoco.MjLogConfig.get()
+    config.logto_console = True  # Making an outside environment switches it off for the process.
+    config.set()
+    physics = paddle()
+    for _ in range(5):
+        physics.qvel[1:, 2] = 1e12
+        assert physics.step(torch.ones(3, 1)).tolist() == [False, True, True]
+    assert "QVEL" not in "".join(capfd.readouterr())
+    assert caplog.text.count("QVEL at DOF 2") == 1
+    assert mujoco.MjLogConfig.get().logto_console
+
+
 def test_divergence_in_the_last_substep_is_a_fault_at_once():
     model = mujoco.MjModel.from_xml_string(
         '<mujoco><option timestep="1"/><worldbody><body><joint type="slide"/><geom size="1"/></body>'

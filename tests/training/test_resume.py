@@ -165,6 +165,26 @@ def test_a_spoilt_folder_is_explained_and_left_alone(train, contents, spoil, mes
     assert contents(run) == before
 
 
+def test_a_cut_off_policy_is_written_again_by_resuming(train):
+    run = train(bonus="none")
+    policy = run.policy_path.read_bytes()
+    cut(run.policy_path)
+    with pytest.raises(InputError, match="--resume writes it again"):
+        cig_robot.evaluate(run)
+    cig_robot.train(resume=run, progress=False)
+    assert run.policy_path.read_bytes() == policy
+
+
+@pytest.mark.parametrize("lose", [cut, os.remove])
+def test_resuming_is_not_suggested_when_the_checkpoint_is_lost_too(train, lose):
+    run = train(bonus="none")
+    cut(run.policy_path)
+    lose(run.checkpoint_path)
+    with pytest.raises(InputError, match="start again with --config") as error:
+        cig_robot.evaluate(run)
+    assert "--resume" not in str(error.value)
+
+
 def test_an_environment_whose_code_has_changed_is_refused(tmp_path):
     def make():
         return gym.wrappers.FrameStackObservation(gym.make("CartPole-v1"), frames)

@@ -82,6 +82,13 @@ def test_evaluation_repeats_itself_and_uses_the_saved_normaliser(tmp_path, monke
     assert evaluated() != first
 
 
+def test_acting_teaches_a_loaded_policy_nothing(train):
+    run = train(bonus="none")
+    policy = cig_robot.load_policy(run)
+    policy(policy.interface.observation_space.sample())
+    torch.testing.assert_close(dict(policy.network.state_dict()), run.read_policy(), rtol=0, atol=0)
+
+
 def test_a_function_makes_the_environment_and_is_asked_for_again(tmp_path):
     def make():
         return gym.make("CartPole-v1")

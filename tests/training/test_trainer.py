@@ -98,6 +98,9 @@ def test_only_real_transitions_are_learnt_from_and_counted(make_trainer, maker):
 def test_the_bonus_sees_the_clipped_action_and_the_log_probability_the_sample(make_trainer):
     trainer = make_trainer(Counter, policy={"initial_std": 0.01})
     trainer.policy.actor[-1].bias.data.fill_(5)
+    trainer._collect()
+    # The clipped action lies hundreds of deviations from the mean.
+    assert trainer.ppo.appraise(trainer.rollout).log_prob.min() > -10
     trainer.iterate()
     assert seen_by_bonus(trainer)[:, 1].unique().tolist() == [1]
     assert trainer.rollout.sample.mean().item() == pytest.approx(5, abs=0.1)
@@ -182,7 +185,8 @@ def test_the_actors_rate_follows_the_target_kl(make_trainer, target, rate):
 def test_a_last_minibatch_of_one_row_leaves_finite_weights(make_trainer):
     trainer = make_trainer(Counter, num_envs=1, ppo={"rollout_steps": 65, "minibatch_size": 64})
     before = weights(trainer.ppo)
-    trainer.iterate()
+    # The optimiser would skip a step whose loss is NaN, and the report would leave that figure out.
+    assert "ppo/policy_loss" in trainer.iterate()
     assert weights(trainer.ppo).isfinite().all()
     assert not torch.equal(weights(trainer.ppo), before)
 

@@ -1,7 +1,9 @@
 """MuJoCo's own engine, on the CPU."""
 
+import contextlib
+import logging
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -11,6 +13,8 @@ from mujoco.batch import Batch, SimulationError
 from torch import Tensor
 
 from cig_envs.physics.base import INERTIAL_FIELDS, Physics
+
+log = logging.getLogger(__name__)
 
 
 class MujocoPhysics(Physics):
@@ -27,6 +31,7 @@ class MujocoPhysics(Physics):
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
             derived = {name: torch.from_numpy(batch.bind(name)) for name in outputs}
         self._adopt(torch.from_numpy(batch.state), derived)
+        self._warned: set[int] = set()
 
     def reset(self, mask: Tensor, **start: Tensor) -> None:
         self._reset(np.flatnonzero(mask.cpu().numpy()), start)
@@ -55,19 +60,43 @@ class MujocoPhysics(Physics):
         fault = ~np.isfinite(self.ctrl.numpy()).all(axis=1)
         fault[self._exhausted_by(batch.step, nstep=self.substeps, stage=self._stage)] = True
         # MuJoCo restarts a diverged world in silence; only these counters tell.
-        fault |= batch.warning[:, :, 1].any(axis=1)
+        warned = batch.warning[:, :, 1].any(axis=1)
+        if warned.any():
+            fault |= warned
+            self._log_new_warnings()
         # Its own check comes before a time step, so it has not seen the last one's result.
         for values in (self.qpos.numpy(), self.qvel.numpy()):
             fault |= ~(np.abs(values) < mujoco.mjMAXVAL).all(axis=1)
         self._reset(np.flatnonzero(fault), {})
         return torch.from_numpy(fault)
 
+    def _log_new_warnings(self) -> None:
+        details, counts = np.moveaxis(self._batch.warning, -1, 0)
+        for kind in sorted(set(counts.nonzero()[1].tolist()) - self._warned):
+            self._warned.add(kind)
+            text = mujoco.mju_warningText(kind, int(details[counts[:, kind].argmax(), kind]))
+            log.warning("MuJoCo: %s Repeats are only counted as faults.", text)
+
     def _exhausted_by(self, call: Callable[..., None], **arguments: Any) -> list[int]:
         """The worlds whose contacts use up the solver's stack, which MuJoCo raises instead of counting."""
         try:
-            call(**arguments)
+            with _no_console():
+                call(**arguments)
         except SimulationError as error:
             if any("mj_stackAlloc" not in self._batch.error(world) for world in error.ids):
                 raise
             return list(error.ids)
         return []
+
+
+@contextlib.contextmanager
+def _no_console() -> Iterator[None]:
+    """MuJoCo would print a warning for every world, each time that it diverges."""
+    config = mujoco.MjLogConfig.get()
+    before, config.logto_console = config.logto_console, False
+    config.set()
+    try:
+        yield
+    finally:
+        config.logto_console = before
+        config.set()
