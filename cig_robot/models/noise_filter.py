@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from cig_robot.models import ranks
-from cig_robot.models.statistics import Moments
+from cig_robot.models.statistics import Moments, Normaliser
 
 # A direction is kept whole below the first unexplained share, and removed whole above the second.
 UNEXPLAINED = (0.85, 0.93)
@@ -14,7 +14,6 @@ UNEXPLAINED = (0.85, 0.93)
 MAX_BLOCK = 256
 # In units of a channel's variance. Directions that hardly vary count as explained, and stay.
 RIDGE = 1e-4
-MIN_STD = 1e-4
 
 
 class NoiseFilter(nn.Module):
@@ -59,7 +58,7 @@ class NoiseFilter(nn.Module):
         """Fit the filter. `fresh_share` of all rows so far came since the last fit."""
         known = 2 * self.width
         covariance = self.moments.variance
-        std = covariance.diagonal(dim1=1, dim2=2).sqrt().clamp(min=MIN_STD)
+        std = covariance.diagonal(dim1=1, dim2=2).sqrt().clamp(min=Normaliser.MIN_STD)
         correlation = covariance / (std[:, :, None] * std[:, None])
         ridge = RIDGE * torch.eye(3 * self.width, dtype=std.dtype, device=std.device)
         # The factor's last rows split the next observation's spread into what is explained and the rest.
@@ -74,7 +73,7 @@ class NoiseFilter(nn.Module):
         unwhiten = std[:, known:, None] * whole
         readers = torch.linalg.solve_triangular(unwhiten.mT, directions, upper=True)
         removal = (readers * removed[:, None]) @ (unwhiten @ directions).mT
-        given = (self.peak == 0) & (std[:, known:] > MIN_STD)
+        given = (self.peak == 0) & (std[:, known:] > Normaliser.MIN_STD)
         self.given.copy_(given.flatten()[: self.size])
         self.removal.copy_(removal * ~(given[:, None] | given[..., None]))
         self.centre.copy_(self.moments.mean[:, known:].flatten()[: self.size])
