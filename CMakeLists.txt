@@ -19,7 +19,8 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 
 # The module is top-level, so a checkout's cig_robot/ folder cannot hide it.
-Python_add_library(_cig_kernels MODULE WITH_SOABI csrc/bindings.cpp csrc/cpu/score.cpp)
+Python_add_library(_cig_kernels MODULE WITH_SOABI
+  csrc/bindings.cpp csrc/cpu/dispatch.cpp csrc/cpu/nearest.cpp csrc/cpu/perceptron.cpp csrc/cpu/scatter.cpp csrc/cpu/score.cpp)
 target_link_libraries(_cig_kernels PRIVATE pybind11::headers)
 install(TARGETS _cig_kernels LIBRARY DESTINATION .)
 
@@ -27,8 +28,9 @@ include(CheckCXXCompilerFlag)
 check_cxx_compiler_flag(-mmove-max=256 CIG_HAS_MOVE_MAX)
 
 function(add_cpu_kernel name lanes)
-  add_library(rows_${name} OBJECT csrc/cpu/rows.cpp)
-  target_compile_definitions(rows_${name} PRIVATE CIG_LANES=${lanes} CIG_SCORE_ROWS=score_rows_${name})
+  add_library(rows_${name} OBJECT csrc/cpu/product.cpp csrc/cpu/rows.cpp)
+  target_compile_definitions(rows_${name} PRIVATE
+    CIG_LANES=${lanes} CIG_MULTIPLY=multiply_${name} CIG_SCORE_ROWS=score_rows_${name})
   # Never -ffast-math: the formulas depend on NaN and on the order of their operations.
   target_compile_options(rows_${name} PRIVATE -ffp-contract=fast -fno-trapping-math -Wno-psabi ${ARGN})
   # GCC copies a structure of vectors 16 bytes at a time, and a load of a whole register then waits for the pieces.

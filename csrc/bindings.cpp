@@ -4,6 +4,9 @@
 
 #include <tuple>
 
+#include "cpu/nearest.h"
+#include "cpu/perceptron.h"
+#include "cpu/scatter.h"
 #include "cpu/score.h"
 #include "cuda/score.h"
 #include "problem.h"
@@ -43,6 +46,45 @@ cig::Problem to_problem(const Fields& fields) {
           pointer<float>(out)};
 }
 
+using Pool = std::tuple<int, uintptr_t>;
+
+cig::cpu::Threads to_threads(const Pool& pool) {
+  return {std::get<0>(pool), pointer<cig::cpu::RunParallel>(std::get<1>(pool))};
+}
+
+using cig::cpu::Perceptrons;
+using BatchFields = std::tuple<int, int64_t, uintptr_t, uintptr_t>;
+
+Perceptrons::Batch to_batch(const BatchFields& fields) {
+  const auto& [members, rows, weights, kept] = fields;
+  return {members, rows, pointer<float>(weights), pointer<float>(kept)};
+}
+
+void bind_perceptrons(py::module_& module) {
+  py::class_<Perceptrons>(module, "Perceptrons")
+      .def(py::init([](const std::vector<int>& widths, int shaping, const std::string& kernel) {
+        return Perceptrons(widths, shaping, cig::cpu::find_kernel(kernel));
+      }))
+      .def("kept_size", &Perceptrons::kept_size)
+      .def("parts", &Perceptrons::parts)
+      .def(
+          "forward",
+          [](const Perceptrons& self, const BatchFields& batch, uintptr_t inputs, bool shared,
+             uintptr_t outputs, const Pool& pool) {
+            self.forward(to_batch(batch), pointer<float>(inputs), shared, pointer<float>(outputs),
+                         to_threads(pool));
+          },
+          py::call_guard<py::gil_scoped_release>())
+      .def(
+          "backward",
+          [](const Perceptrons& self, const BatchFields& batch, uintptr_t of_outputs, uintptr_t of_weights,
+             uintptr_t of_inputs, const Pool& pool) {
+            self.backward(to_batch(batch), pointer<float>(of_outputs), pointer<float>(of_weights),
+                          pointer<float>(of_inputs), to_threads(pool));
+          },
+          py::call_guard<py::gil_scoped_release>());
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_cig_kernels, module) {
@@ -56,9 +98,32 @@ PYBIND11_MODULE(_cig_kernels, module) {
   module.def(
       "score_cpu",
       [](const Fields& fields, const std::string& kernel, int threads, uintptr_t run_parallel) {
-        cig::cpu::score(to_problem(fields), kernel, threads, pointer<cig::cpu::RunParallel>(run_parallel));
+        cig::cpu::score(to_problem(fields), cig::cpu::find_kernel(kernel),
+                        to_threads({threads, run_parallel}));
       },
       py::call_guard<py::gil_scoped_release>());
+
+  module.def(
+      "nearest",
+      [](int64_t rows, int64_t count, int width, int rank, uintptr_t queries, uintptr_t points,
+         uintptr_t found, const std::string& kernel, const Pool& pool) {
+        cig::cpu::nearest({rows, count, width, rank, pointer<float>(queries), pointer<float>(points),
+                           pointer<int64_t>(found)},
+                          cig::cpu::find_kernel(kernel), to_threads(pool));
+      },
+      py::call_guard<py::gil_scoped_release>());
+
+  module.def(
+      "scatter",
+      [](int64_t rows, int blocks, int width, uintptr_t values, uintptr_t valid, uintptr_t mean,
+         uintptr_t scatter, const std::string& kernel, const Pool& pool) {
+        cig::cpu::scatter({rows, blocks, width, pointer<float>(values), pointer<bool>(valid),
+                           pointer<double>(mean), pointer<double>(scatter)},
+                          cig::cpu::find_kernel(kernel), to_threads(pool));
+      },
+      py::call_guard<py::gil_scoped_release>());
+
+  bind_perceptrons(module);
 
 #ifdef CIG_CUDA_VERSION
   module.attr("CUDA_VERSION") = CIG_CUDA_VERSION;

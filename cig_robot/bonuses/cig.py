@@ -46,13 +46,18 @@ class CIG(DynamicsBonus[CIGSettings]):
     exchange: Tensor
 
     @property
-    def batch_shape(self) -> tuple[int, ...]:
-        # Each member draws its own rows.
-        return self.settings.members, self.settings.batch_size
+    def member_shape(self) -> tuple[int, ...]:
+        return (self.settings.members,)
 
     def _build_networks(self) -> None:
         settings, size = self.settings, self.observations.size
-        self.ensemble = GaussianEnsemble(settings.members, self.input_size, settings.hidden, size)
+        self.ensemble = GaussianEnsemble(
+            settings.members,
+            self.input_size,
+            settings.hidden,
+            size,
+            variance_follows=settings.mean_loss == "squared",
+        )
         self.noise = NoiseFilter(size) if settings.noise_filter else None
         continuous = isinstance(self.actions, Levers)
         self.atlas_weight = settings.continuous_atlas_weight if continuous else settings.discrete_atlas_weight
@@ -117,7 +122,7 @@ class CIG(DynamicsBonus[CIGSettings]):
         self.figures.fade(0)
         if self.noise is not None:
             self.noise.refresh(self.fresh_rows() / self.rows_seen.clamp(min=1))
-            figures["noise_channels"] = (1 - self.noise.channel_weights()).sum()
+            figures["noise_channels"] = (1 - self.noise.channel_weights).sum()
         if self.atlas is not None:
             self.atlas.refresh(self._metric, self.random)
             exchange = self.atlas_weight * means[0] / means[1:3].clamp(min=1e-12)
@@ -150,13 +155,12 @@ class CIG(DynamicsBonus[CIGSettings]):
         return clean * (weights / weights.amax().clamp(min=1e-6)).square(), blur
 
     def _predict(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        detached = self.settings.mean_loss == "squared"
-        return self.ensemble.predict(self._inputs(obs, action), detach_variance=detached)
+        return self.ensemble.predict(self._inputs(obs, action))
 
     def _weights(self) -> Tensor:
         """One for each channel. What is not selected has 0, and is predicted only to tell its noise."""
         mask = self.observations.mask
-        return mask if self.noise is None else self.noise.channel_weights() * mask
+        return mask if self.noise is None else self.noise.channel_weights * mask
 
     def _least_entropy(self, weights: Tensor) -> Tensor:
         return weights.sum() * 0.5 * math.log(2 * math.pi * math.e * self.settings.resolution)

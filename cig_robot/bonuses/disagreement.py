@@ -15,9 +15,8 @@ class Disagreement(DynamicsBonus[DisagreementSettings]):
     default_settings = DisagreementSettings()
 
     @property
-    def batch_shape(self) -> tuple[int, ...]:
-        # Each member draws its own rows, with replacement.
-        return self.settings.members, self.settings.batch_size
+    def member_shape(self) -> tuple[int, ...]:
+        return (self.settings.members,)
 
     def _build_networks(self) -> None:
         settings, outputs = self.settings, self.observations.selected_size

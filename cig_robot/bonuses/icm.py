@@ -6,7 +6,7 @@ from torch import Tensor
 from cig_robot.bonuses.base import Transitions
 from cig_robot.bonuses.inverse import InverseBonus
 from cig_robot.bonuses.learned import Sample
-from cig_robot.models.networks import in_chunks, mlp
+from cig_robot.models.networks import Perceptron, in_chunks
 from cig_robot.settings.baselines import ICMSettings
 
 
@@ -20,7 +20,9 @@ class ICM(InverseBonus[ICMSettings]):
         super()._build_networks()
         features = self.settings.features
         context = self.observations.size - self.observations.selected_size
-        self.forward_model = mlp(features + self.actions.size + context, self.settings.hidden, features)
+        self.forward_model = Perceptron(
+            features + self.actions.size + context, self.settings.hidden, features
+        )
 
     def _novelty(self, batch: Transitions, remember: bool, ordered: bool) -> Tensor:
         def error(obs: Tensor, action: Tensor, next_obs: Tensor) -> Tensor:

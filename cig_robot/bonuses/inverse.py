@@ -7,7 +7,7 @@ from torch import Tensor
 
 from cig_robot.bonuses.learned import LearnedBonus, Sample
 from cig_robot.models.distributions import Categorical
-from cig_robot.models.networks import mlp
+from cig_robot.models.networks import Perceptron
 from cig_robot.settings.baselines import EncoderSettings
 from cig_robot.spaces import Choices
 
@@ -19,8 +19,8 @@ class InverseBonus(LearnedBonus[EncoderT]):
 
     def _build_networks(self) -> None:
         hidden, features = self.settings.hidden, self.settings.features
-        self.encoder = mlp(self.observations.selected_size, hidden, features)
-        self.inverse_model = mlp(2 * features, hidden[-1:], self.actions.size)
+        self.encoder = Perceptron(self.observations.selected_size, hidden, features)
+        self.inverse_model = Perceptron(2 * features, hidden[-1:], self.actions.size)
         self.choices = Categorical(self.actions) if isinstance(self.actions, Choices) else None
 
     def _encode(self, obs: Tensor) -> Tensor:

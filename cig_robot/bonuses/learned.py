@@ -10,6 +10,7 @@ from torch import Tensor
 from cig_robot.bonuses.base import Bonus, Transitions
 from cig_robot.models.optimiser import Optimiser
 from cig_robot.models.ring import Ring
+from cig_robot.settings.batches import batch_rows
 from cig_robot.settings.bonus import LearnedSettings
 
 LearnedT = TypeVar("LearnedT", bound=LearnedSettings)
@@ -41,11 +42,12 @@ class LearnedBonus(Bonus[LearnedT]):
 
     @abstractmethod
     def _loss(self, sample: Sample) -> Tensor:
-        """The loss of a `[*batch_shape, columns]` sample."""
+        """The loss of a `[*member_shape, rows, columns]` sample."""
 
     @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return (self.settings.batch_size,)
+    def member_shape(self) -> tuple[int, ...]:
+        """An ensemble's members each draw their own rows."""
+        return ()
 
     def _build(self) -> None:
         self._build_networks()
@@ -69,11 +71,12 @@ class LearnedBonus(Bonus[LearnedT]):
         return figures
 
     def _learn(self) -> dict[str, Tensor]:
-        steps = math.ceil(self.settings.passes * self._rows_offered / self.settings.batch_size)
+        rows = batch_rows(self.settings.batch_size, self._rows_offered)
+        steps = math.ceil(self.settings.passes * self._rows_offered / rows)
         self._rows_offered = 0
         total, idle = torch.zeros((), device=self.device), self.fresh_rows() == 0
         for _ in range(steps):
-            sample = self._sample(*self.batch_shape)
+            sample = self._sample(*self.member_shape, rows)
             with torch.enable_grad():
                 # A rank that has had no valid row samples zeros, which must not teach the others.
                 loss = self._loss(sample) * (self.replay.added > 0)

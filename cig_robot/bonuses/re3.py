@@ -5,7 +5,7 @@ from torch import Tensor
 
 from cig_robot.bonuses.base import Bonus, Transitions
 from cig_robot.models.neighbours import Neighbours
-from cig_robot.models.networks import in_chunks, mlp
+from cig_robot.models.networks import Perceptron, in_chunks
 from cig_robot.models.reservoir import Reservoir
 from cig_robot.models.ring import Ring
 from cig_robot.settings.baselines import RE3Settings
@@ -18,7 +18,7 @@ class RE3(Bonus[RE3Settings]):
 
     def _build(self) -> None:
         settings, columns = self.settings, self.observations.size
-        self.encoder = mlp(columns, settings.hidden, settings.features).requires_grad_(False)
+        self.encoder = Perceptron(columns, settings.hidden, settings.features).requires_grad_(False)
         # These hold raw observations, because features go stale as the normaliser moves.
         self.past = Reservoir(settings.past_size, columns)
         self.latest = Ring(settings.latest_size, columns)

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from cig_robot.bonuses.base import Transitions
 from cig_robot.bonuses.learned import LearnedBonus, Sample
-from cig_robot.models.networks import in_chunks, mlp
+from cig_robot.models.networks import Perceptron, in_chunks
 from cig_robot.settings.baselines import RNDSettings
 
 
@@ -15,8 +15,8 @@ class RND(LearnedBonus[RNDSettings]):
 
     def _build_networks(self) -> None:
         shape = self.observations.size, self.settings.hidden, self.settings.features
-        self.target = mlp(*shape).requires_grad_(False)
-        self.predictor = mlp(*shape)
+        self.target = Perceptron(*shape).requires_grad_(False)
+        self.predictor = Perceptron(*shape)
 
     def _novelty(self, batch: Transitions, remember: bool, ordered: bool) -> Tensor:
         return in_chunks(self._error, batch.next_obs.flatten(0, 1)).view_as(batch.valid)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from cig_robot.models.distributions import Categorical, Gaussian
 from cig_robot.models.images import ImageEncoder, PixelNormaliser
-from cig_robot.models.networks import hidden_layers, linear
+from cig_robot.models.networks import Perceptron
 from cig_robot.models.randomness import Randomness
 from cig_robot.models.statistics import Normaliser
 from cig_robot.settings import PolicySettings
@@ -18,12 +18,28 @@ from cig_robot.spaces import Levers, ObservationColumns, SpaceLike, action_colum
 IMAGE_FEATURES = 128
 
 
-def _trunk(observations: ObservationColumns, hidden: Sequence[int]) -> tuple[nn.Sequential, int]:
-    """The hidden layers, behind convolutions if there are images, and the width of what they give."""
-    encoder = ImageEncoder(observations, IMAGE_FEATURES) if observations.images else None
-    widths = ((encoder or observations).size, *hidden)
-    layers = hidden_layers(widths[0], hidden)
-    return nn.Sequential(encoder, *layers) if encoder else layers, widths[-1]
+class _Network(nn.Module):
+    """A perceptron, behind convolutions if there are images."""
+
+    def __init__(
+        self,
+        observations: ObservationColumns,
+        hidden: Sequence[int],
+        outputs: int,
+        gain: float,
+        followers: int = 0,
+    ) -> None:
+        super().__init__()
+        self.encoder = ImageEncoder(observations, IMAGE_FEATURES) if observations.images else None
+        self.perceptron = Perceptron((self.encoder or observations).size, hidden, outputs, gain, followers)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.perceptron(self.encoder(inputs) if self.encoder else inputs)
+
+    def last_layer(self) -> tuple[Tensor, Tensor]:
+        """The `[features, outputs]` weight and the `[outputs]` bias, as views to write to."""
+        weight, bias = self.perceptron.layers()[-1]
+        return weight[0], bias[0, 0]
 
 
 class Policy(nn.Module):
@@ -47,8 +63,7 @@ class Policy(nn.Module):
         self.epsilon = epsilon
         columns = self.observations
         self.normaliser = PixelNormaliser(columns) if columns.images else Normaliser(columns.size)
-        trunk, width = _trunk(columns, settings.hidden)
-        self.actor = trunk.append(linear(width, self.actions.size, gain=0.01))
+        self.actor = _Network(columns, settings.hidden, self.actions.size, gain=0.01)
         self.distribution = (
             Gaussian(self.actions, settings.initial_std)
             if isinstance(self.actions, Levers)
@@ -92,12 +107,10 @@ class Critic(nn.Module):
 
     def __init__(self, observations: ObservationColumns, hidden: Sequence[int], action_size: int) -> None:
         super().__init__()
-        self.features, width = _trunk(observations, hidden)
+        self._widths = [2, action_size]
         # From zero, a head that is never paid stays exactly silent.
-        self.values = linear(width, 2, gain=0)
-        self.q_slopes = linear(width, action_size, gain=0)
+        self.network = _Network(observations, hidden, sum(self._widths), gain=0, followers=action_size)
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
         """`[..., 2]` values, of the task and of the bonus, and Q's slopes."""
-        features = self.features(inputs)
-        return self.values(features), self.q_slopes(features.detach())
+        return self.network(inputs).split_with_sizes(self._widths, -1)

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from cig_robot.models.networks import linear, orthogonal
+from cig_robot.models.networks import Perceptron
 from cig_robot.models.statistics import Moments, Normaliser
 from cig_robot.spaces import Image, ObservationColumns
 
@@ -66,7 +66,7 @@ class _Convolutions(nn.Module):
         while max(sides) > LAST_SIDE:
             self.layers += _convolution(channels, CHANNELS, 3, 2, (1, 1))
             channels, sides = CHANNELS, [math.ceil(side / 2) for side in sides]
-        self.layers.extend([nn.Flatten(), linear(channels * math.prod(sides), features, gain)])
+        self.layers.extend([nn.Flatten(), Perceptron(channels * math.prod(sides), (), features, gain)])
 
     def forward(self, pixels: Tensor) -> Tensor:
         features = self.layers(self._image.planes(pixels))
@@ -77,4 +77,7 @@ def _convolution(
     inputs: int, outputs: int, size: int, stride: int, padding: tuple[int, int]
 ) -> nn.Sequential:
     layer = nn.Conv2d(inputs, outputs, size, stride, padding)
-    return nn.Sequential(orthogonal(layer, math.sqrt(2)), nn.ReLU(inplace=True))
+    assert layer.bias is not None
+    nn.init.orthogonal_(layer.weight, math.sqrt(2))
+    nn.init.zeros_(layer.bias)
+    return nn.Sequential(layer, nn.ReLU(inplace=True))

@@ -1,93 +1,83 @@
 """Multi-layer perceptrons, alone and in ensembles."""
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-LayerT = TypeVar("LayerT", nn.Linear, nn.Conv2d)
+from cig_robot.ops.perceptrons import Layout, perceptrons
 
 # Activations of this many rows stay in a processor's cache.
-_CPU_CHUNK_ROWS = 512
+_CPU_CHUNK_ROWS = 1024
 _GPU_CHUNK_ROWS = 2**17
 
 
-def orthogonal(layer: LayerT, gain: float) -> LayerT:
-    assert layer.bias is not None
-    nn.init.orthogonal_(layer.weight, gain)
-    nn.init.zeros_(layer.bias)
-    return layer
+class _Perceptrons(nn.Module):
+    """The last `followers` outputs learn from the hidden features, and do not shape them."""
 
-
-def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
-    return orthogonal(nn.Linear(inputs, outputs), gain)
-
-
-def hidden_layers(inputs: int, hidden: Sequence[int]) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    for fan_in, fan_out in itertools.pairwise((inputs, *hidden)):
-        layers += [linear(fan_in, fan_out, math.sqrt(2)), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers)
-
-
-def mlp(inputs: int, hidden: Sequence[int], outputs: int, gain: float = 1.0) -> nn.Sequential:
-    return hidden_layers(inputs, hidden).append(linear((inputs, *hidden)[-1], outputs, gain))
-
-
-class MemberLinear(nn.Module):
-    """One linear layer for each member: `[members, rows, inputs]` to `[members, rows, outputs]`."""
-
-    def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
+    def __init__(self, members: int, widths: tuple[int, ...], followers: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(members, inputs, outputs) * gain / math.sqrt(inputs))
-        self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
+        self.layout = Layout(widths, widths[-1] - followers)
+        self.weights = nn.Parameter(torch.zeros(members, sum(self.layout.sizes())))
+
+    def layers(self) -> list[tuple[Tensor, ...]]:
+        """Each layer's weight and bias, as views to write to."""
+        return self.layout.layers(self.weights.detach())
+
+
+class Perceptron(_Perceptrons):
+    """`[..., inputs]` to `[..., outputs]`. It starts orthogonal, with `gain` in the last layer."""
+
+    def __init__(
+        self, inputs: int, hidden: Sequence[int], outputs: int, gain: float = 1.0, followers: int = 0
+    ) -> None:
+        super().__init__(1, (inputs, *hidden, outputs), followers)
+        for (weight, _), each in zip(self.layers(), [math.sqrt(2)] * len(hidden) + [gain], strict=True):
+            nn.init.orthogonal_(weight[0], each)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, x, self.weight)
+        outputs = perceptrons(x.reshape(-1, x.shape[-1]), self.weights, self.layout)
+        return outputs.view(*x.shape[:-1], self.layout.widths[-1])
 
 
-class Ensemble(nn.Module):
-    """Independent perceptrons that run as one batched product for each layer.
+class Ensemble(_Perceptrons):
+    """Independent perceptrons.
 
     They take `[members, rows, inputs]`, or `[rows, inputs]` to show all of them the same rows.
     """
 
     def __init__(
-        self, members: int, inputs: int, hidden: Sequence[int], outputs: int, gain: float = 1.0
+        self,
+        members: int,
+        inputs: int,
+        hidden: Sequence[int],
+        outputs: int,
+        gain: float = 1.0,
+        followers: int = 0,
     ) -> None:
-        super().__init__()
-        self.members = members
-        widths = (inputs, *hidden)
-        self.hidden = nn.ModuleList(MemberLinear(members, *pair) for pair in itertools.pairwise(widths))
-        self.mean = MemberLinear(members, widths[-1], outputs, gain)
-
-    def features(self, x: Tensor) -> Tensor:
-        x = x.expand(self.members, -1, -1)
-        for layer in self.hidden:
-            x = layer(x).relu_()
-        return x
+        super().__init__(members, (inputs, *hidden, outputs), followers)
+        for (weight, _), each in zip(self.layers(), [1.0] * len(hidden) + [gain], strict=True):
+            weight.copy_(torch.randn(weight.shape) * each / math.sqrt(weight.shape[1]))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.mean(self.features(x))
+        return perceptrons(x, self.weights, self.layout)
 
 
 class GaussianEnsemble(Ensemble):
-    """Members that also predict the log-variance of each output."""
+    """Members that predict a mean and a log-variance for each output."""
 
-    def __init__(self, members: int, inputs: int, hidden: Sequence[int], outputs: int) -> None:
-        super().__init__(members, inputs, hidden, outputs, gain=0.1)
-        self.log_var = MemberLinear(members, (inputs, *hidden)[-1], outputs, gain=0.1)
-        nn.init.constant_(self.log_var.bias, -1)
+    def __init__(
+        self, members: int, inputs: int, hidden: Sequence[int], outputs: int, *, variance_follows: bool
+    ) -> None:
+        super().__init__(members, inputs, hidden, 2 * outputs, 0.1, outputs if variance_follows else 0)
+        _, bias = self.layers()[-1]
+        bias[..., outputs:] = -1
 
-    def predict(self, x: Tensor, *, detach_variance: bool = False) -> tuple[Tensor, Tensor]:
-        """Means and log-variances. With `detach_variance`, the variance shapes no shared feature."""
-        features = self.features(x)
-        log_var = self.log_var(features.detach() if detach_variance else features)
+    def predict(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_var = self(x).chunk(2, -1)
         # A clamp, with a much cheaper gradient.
-        return self.mean(features), nn.functional.hardtanh(log_var, -math.inf, 20)
+        return mean, nn.functional.hardtanh(log_var, -math.inf, 20)
 
 
 def squared_error(prediction: Tensor, target: Tensor) -> Tensor:

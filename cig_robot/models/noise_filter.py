@@ -28,6 +28,8 @@ class NoiseFilter(nn.Module):
     removal: Tensor
     # Channels that differ between episodes and never move within one, such as a goal.
     given: Tensor
+    # The share of each channel that passes.
+    channel_weights: Tensor
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -39,15 +41,12 @@ class NoiseFilter(nn.Module):
         self.register_buffer("peak", torch.zeros(self.blocks, self.width))
         self.register_buffer("removal", torch.zeros(self.blocks, self.width, self.width))
         self.register_buffer("given", torch.zeros(size, dtype=torch.bool))
+        self.register_buffer("channel_weights", torch.ones(size))
 
     def forward(self, obs: Tensor) -> Tensor:
         noise = self._split(obs - self.centre).transpose(0, 1) @ self.removal
         clean = obs - noise.transpose(0, 1).flatten(1)[:, : self.size].view_as(obs)
         return clean.lerp_(self.centre, self.given.float())
-
-    def channel_weights(self) -> Tensor:
-        """The share of each channel that passes."""
-        return (1 - self.removal.diagonal(dim1=1, dim2=2).flatten()[: self.size]).clamp(0, 1) * ~self.given
 
     def add(self, obs: Tensor, forecast: Tensor, next_obs: Tensor, valid: Tensor) -> None:
         self.moments.add(torch.cat([self._split(part) for part in (obs, forecast, next_obs)], -1), valid)
@@ -76,6 +75,8 @@ class NoiseFilter(nn.Module):
         given = (self.peak == 0) & (std[:, known:] > Normaliser.MIN_STD)
         self.given.copy_(given.flatten()[: self.size])
         self.removal.copy_(removal * ~(given[:, None] | given[..., None]))
+        passing = 1 - self.removal.diagonal(dim1=1, dim2=2).flatten()[: self.size]
+        self.channel_weights.copy_(passing.clamp(0, 1) * ~self.given)
         self.centre.copy_(self.moments.mean[:, known:].flatten()[: self.size])
         # Early forecasts are poor, so they fade; but slowly, so noise stays known once it is avoided.
         self.moments.fade(1 - fresh_share / 2)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from cig_robot.models import ranks
 from cig_robot.models.per_world import PerWorld
+from cig_robot.ops.scatter import reference, scatter
 
 LARGEST_VALUE = 1e15
 
@@ -34,28 +35,28 @@ class Moments(nn.Module):
         self.covariance = covariance
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(shape, dtype=torch.float64))
-        self.register_buffer("variance", self._products(self.mean[None]))
+        self.register_buffer("variance", self._square(self.mean))
 
     def add(self, rows: Tensor, valid: Tensor) -> None:
         """Merge the valid rows of a finite `[..., *shape]` tensor, and those of every other rank."""
-        rows = rows.reshape(-1, *self.mean.shape).to(torch.float64, copy=True)
-        weights = valid.flatten().double()
-        added = ranks.sum_(weights.sum())
-        weights /= added.clamp(min=1)
-        mean = ranks.sum_(torch.tensordot(weights, rows, 1))
-        rows.sub_(mean).mul_(weights.sqrt().view(-1, *[1] * mean.ndim))
-        variance = ranks.sum_(self._products(rows).contiguous())
+        rows, valid = rows.reshape(-1, *self.mean.shape), valid.flatten()
+        mean, spread = scatter(rows, valid) if self.covariance else reference(rows, valid, diagonal=True)
+        added = valid.sum(dtype=torch.float64)
+        if ranks.count() > 1:
+            own, own_mean, added = added, mean, ranks.sum_(added.clone())
+            mean = ranks.sum_(own * own_mean) / added.clamp(min=1)
+            spread = ranks.sum_((spread + own * self._square(own_mean - mean)).contiguous())
         self.count += added
         share, gap = added / self.count.clamp(min=1), mean - self.mean
-        self.variance.lerp_(variance, share).add_(share * (1 - share) * self._products(gap[None]))
+        self.variance.lerp_(spread / added.clamp(min=1), share).add_(share * (1 - share) * self._square(gap))
         self.mean.lerp_(mean, share)
 
     def fade(self, factor: Tensor | float) -> None:
         """Count the rows so far for less."""
         self.count *= factor
 
-    def _products(self, rows: Tensor) -> Tensor:
-        return torch.einsum("n...i,n...j->...ij", rows, rows) if self.covariance else rows.square().sum(0)
+    def _square(self, row: Tensor) -> Tensor:
+        return row[..., None] * row[..., None, :] if self.covariance else row.square()
 
 
 class Normaliser(nn.Module):

@@ -58,6 +58,17 @@ def uses_cuda_kernel(device_index: int) -> bool:
     return kernels.cuda_runs_on(device_index)
 
 
+def addressable(*tensors: torch.Tensor) -> bool:
+    """Whether a CPU kernel may take these by address: float32 that no compiler or transform is following."""
+    return (
+        not torch.compiler.is_compiling()
+        and all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in tensors)
+        and not torch.jit.is_tracing()
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._len_torch_dispatch_stack()
+    )
+
+
 def why_no_kernel(device: torch.device) -> str:
     """Why a device gets the reference, and what would change that."""
     if device.type != "cuda":

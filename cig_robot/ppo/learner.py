@@ -18,13 +18,14 @@ from cig_robot.ppo.rollout import Rollout
 from cig_robot.ppo.task_unit import TaskUnit
 from cig_robot.ppo.wins import Wins
 from cig_robot.settings import PPOSettings
+from cig_robot.settings.batches import batch_rows
 from cig_robot.spaces import Levers
 
 TASK = 0
 MIN_SEARCHING = 0.1
 # Adam sizes the Q head's steps anyway. A small weight keeps its gradient from using up the clipping norm.
 Q_LOSS_WEIGHT = 0.01
-FIGURES = ("policy_loss", "value_loss", "q_loss", "entropy", "kl")
+FIGURES = ("policy_loss", "value_loss", "q_loss", "kl")
 
 
 class Appraisal(NamedTuple):
@@ -36,6 +37,7 @@ class Appraisal(NamedTuple):
     value: Tensor
     next_value: Tensor
     q_variance: Tensor
+    entropy: Tensor
 
 
 class _Rows(NamedTuple):
@@ -45,7 +47,7 @@ class _Rows(NamedTuple):
     deviation: Tensor
     advantage: Tensor
     returns: Tensor
-    valid: Tensor
+    weight: Tensor
 
 
 class PPO(nn.Module):
@@ -84,6 +86,7 @@ class PPO(nn.Module):
             value=values[:-1],
             next_value=torch.where(rollout.terminated[..., None], after_end, next_value),
             q_variance=policy.distribution.variance_of(slopes[:steps], outputs),
+            entropy=masked_mean(policy.distribution.entropy(outputs), rollout.valid),
         )
 
     def update(
@@ -105,42 +108,38 @@ class PPO(nn.Module):
             reward, seen.value, seen.next_value, rollout.done, valid, self.gammas, self.lambdas
         )
         # The level goes to the bias at once. Learnt through the features, it would bend the values' shape.
-        self.critic.values.bias.detach()[TASK] += ranks.mean_(masked_mean(streams[..., TASK], valid))
+        _, bias = self.critic.network.last_layer()
+        bias[TASK] += ranks.mean_(masked_mean(streams[..., TASK], valid))
         advantage = streams.sum(-1)
         # Dithering serves the search, and spoils the task. It fades as the task takes over the advantages.
         task_size, bonus_size = streams.square().sum((0, 1))
         searching = 1 - (1 - MIN_SEARCHING) * task_size / (task_size + bonus_size).clamp(min=1e-20)
         advantage -= masked_mean(advantage, valid)
         advantage /= masked_mean(advantage.square(), valid).sqrt() + 1e-8
-        fields = (
-            seen.inputs,
-            rollout.sample,
-            seen.log_prob,
-            seen.deviation,
-            advantage,
-            streams + seen.value,
-            valid,
-        )
+        minibatches = math.ceil(valid.numel() / batch_rows(settings.minibatch_size, valid.numel()))
+        weight = valid * (minibatches / valid.sum().clamp(min=1))
+        returns = streams + seen.value
+        fields = seen.inputs, rollout.sample, seen.log_prob, seen.deviation, advantage, returns, weight
         rows = [field.flatten(0, 1) for field in fields]
 
-        minibatches = math.ceil(valid.numel() / settings.minibatch_size)
-        figures = torch.zeros(len(FIGURES), device=valid.device)
+        widest_std, figures = self.wins.widest_std(), []
         for _ in range(settings.epochs):
             for chosen in self.random.permutation(valid.numel()).tensor_split(minibatches):
-                figures += self._step(_Rows(*(field.index_select(0, chosen) for field in rows)), searching)
+                figures.append(
+                    self._step(_Rows(*(field.index_select(0, chosen) for field in rows)), searching)
+                )
+                self.policy.distribution.constrain(widest_std)
 
         self.policy.normaliser.add(rollout.obs[:-1], valid)
         self.policy.normaliser.refresh()
-        means = dict(zip(FIGURES, ranks.mean_(figures) / (settings.epochs * minibatches), strict=True))
+        means = dict(zip(FIGURES, ranks.mean_(torch.stack(figures).mean(0)), strict=True))
         if settings.target_kl:
             self._adapt_rate(means["kl"])
-        return means | {"learning_rate": self.actor_optimiser.learning_rate.clone()}
+        return means | {"entropy": seen.entropy, "learning_rate": self.actor_optimiser.learning_rate.clone()}
 
     def _convert_task_values(self, seen: Appraisal, factor: Tensor) -> None:
         """Values left in a smaller unit would promise more than a success pays, and so put it off."""
-        for head in self.critic.values.parameters():
-            head.detach()[TASK] *= factor
-        for value in (seen.value, seen.next_value):
+        for value in (*self.critic.network.last_layer(), seen.value, seen.next_value):
             value[..., TASK] *= factor
 
     def _adapt_rate(self, kl: Tensor) -> None:
@@ -151,27 +150,26 @@ class PPO(nn.Module):
 
     @torch.enable_grad()
     def _step(self, rows: _Rows, searching: Tensor) -> Tensor:
-        policy, settings, kind = self.policy, self.settings, self.kind
-        weight = rows.valid / rows.valid.sum().clamp(min=1)
-
+        policy, clip, kind, weight = self.policy, self.settings.clip, self.kind, rows.weight
         outputs = policy.distribution.normalised(policy.actor(rows.inputs))
-        log_ratio = policy.log_prob(outputs, rows.sample) - rows.log_prob
-        ratio = log_ratio.clamp(max=10).exp()
-        # The lesser of the clipped and the plain objective: a ratio is clipped only where that lowers it.
-        clipped = ratio.detach().clamp(1 - settings.clip, 1 + settings.clip)
-        surrogate = torch.where((clipped - ratio.detach()) * rows.advantage < 0, clipped, ratio)
-        policy_loss = surrogate @ (-rows.advantage * weight)
-        entropy = policy.distribution.entropy(outputs) @ weight
-        saturation = policy.distribution.saturation(outputs) @ (kind.saturation_weight * searching * weight)
-        loss = policy_loss + saturation
-        self.actor_optimiser.step(loss - kind.entropy_weight * entropy if kind.entropy_weight else loss)
-        policy.distribution.constrain(self.wins.widest_std())
+        log_prob = policy.log_prob(outputs, rows.sample)
+        log_ratio = (log_prob.detach() - rows.log_prob).clamp_(max=10)
+        ratio, gain = log_ratio.exp(), rows.advantage * weight
+        plain, clipped = ratio * gain, ratio.clamp(1 - clip, 1 + clip).mul_(gain)
+        # The gradient of min(plain, clipped), which is cheaper to state than to trace.
+        surrogate = log_prob @ plain.masked_fill(clipped < plain, 0)
+        loss = (
+            policy.distribution.saturation(outputs) @ weight * (kind.saturation_weight * searching)
+            - surrogate
+        )
+        if kind.entropy_weight:
+            loss = loss - kind.entropy_weight * policy.distribution.entropy(outputs) @ weight
+        self.actor_optimiser.step(loss)
 
         value, slopes = self.critic(rows.inputs)
         value_loss = squared_error(value, rows.returns).sum(-1) @ weight
         q_loss = squared_error((slopes * rows.deviation).sum(-1), rows.advantage) @ weight
         self.critic_optimiser.step(value_loss.add(q_loss, alpha=Q_LOSS_WEIGHT))
 
-        with torch.no_grad():
-            kl = (ratio - 1 - log_ratio) @ weight
-            return torch.stack([policy_loss, value_loss, q_loss, entropy, kl])
+        kl = (ratio - 1 - log_ratio) @ weight
+        return torch.stack([-plain.minimum(clipped).sum(), value_loss.detach(), q_loss.detach(), kl])

@@ -27,7 +27,7 @@ class TaskUnit(nn.Module):
     def add(self, reward: Tensor, penalty: Tensor, effort: Tensor, valid: Tensor, done: Tensor) -> None:
         """`effort` is `[steps, worlds, action_size]`, and the rest are `[steps, worlds]`."""
         self.size.add(reward, valid, done)
-        self.moments.add(torch.cat([effort, torch.stack([reward - penalty, reward], -1)], -1), valid)
+        self.moments.add(torch.cat([effort, torch.stack([reward - penalty, reward], -1)], -1).double(), valid)
 
     def forward(self) -> Tensor:
         covariance = self.moments.variance

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from cig_robot.settings.batches import BatchRows
 from cig_robot.settings.checked import Checked, Positive, Range, Rows, Share, Weight, Width
+
+Passes = Annotated[float, Range(0.001, 1000)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +26,9 @@ class LearnedSettings(Checked):
     hidden: tuple[Width, ...] = (128, 128)
     """Widths of the hidden layers."""
     learning_rate: Positive = 1e-3
-    batch_size: Annotated[int, Range(1, 2**20)] = 256
-    passes: Annotated[float, Range(0.001, 1000)] = 1.0
+    batch_size: BatchRows = 0
+    """Rows in each gradient step. 0 follows the rows observed since the last update, as PPO's does."""
+    passes: Passes = 1.0
     """Rows trained on for each new row."""
     replay_share: Share = 0.0
     """Share of each batch drawn from the whole replay buffer. The rest is new since the last update."""

@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from cig_robot.settings.bonus import LearnedSettings
-from cig_robot.settings.checked import Positive, Range, Rows, Share, Weight
+from cig_robot.settings.bonus import LearnedSettings, Passes
+from cig_robot.settings.checked import Positive, Range, Rows, Share, Weight, Width
 
 
 @dataclass(frozen=True, kw_only=True)
 class CIGSettings(LearnedSettings):
     """Curiosity as Information Gain."""
 
+    hidden: tuple[Width, ...] = (64, 64)
     learning_rate: Positive = 2e-3
+    passes: Passes = 0.5
     replay_share: Share = 0.5
     replay_size: Rows = 131_072
     members: Annotated[int, Range(2, 32)] = 3
@@ -43,6 +45,8 @@ class CIGSettings(LearnedSettings):
 
 
 PAPER = CIGSettings(
+    hidden=LearnedSettings.hidden,
+    passes=LearnedSettings.passes,
     members=5,
     estimator="bhattacharyya",
     mean_loss="likelihood",

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from cig_robot.settings.checked import Checked, Discount, Positive, Range, Rows, Share, Weight, Width
+from cig_robot.settings.batches import BatchRows
+from cig_robot.settings.checked import Checked, Discount, Positive, Range, Share, Weight, Width
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +45,8 @@ class PPOSettings(Checked):
     rollout_steps: Annotated[int, Range(1, 65_536)] = 32
     """Steps of each environment between updates."""
     epochs: Annotated[int, Range(1, 1000)] = 2
-    minibatch_size: Rows = 256
+    minibatch_size: BatchRows = 0
+    """Rows in each gradient step. 0 follows the rollout: 256 for 2,048 rows, 512 for 4,096."""
     learning_rate: Positive = 1e-3
     """The critic's rate, and the one that the actor starts with."""
     target_kl: Weight = 0.02

@@ -48,8 +48,8 @@ class Settings(ScaleSettings):
     """Decides the layout, the weights and every random draw."""
     device: str = "auto"
     """auto, cpu, cuda or cuda:N."""
-    num_envs: Annotated[int, Range(1, 2**20)] = 64
-    """Environments that step together."""
+    num_envs: Annotated[int, Range(0, 2**20)] = 0
+    """Environments that step together. 0 takes 128 of ours or of a scene, and 64 of any other."""
     workers: Annotated[int, Range(0, 1024)] = 0
     """Processes that step an outside environment. 0 steps it in this one."""
     threads: Annotated[int, Range(0, 1024)] = 0

@@ -13,6 +13,7 @@ from cig_robot.errors import InputError
 from cig_robot.models.noise_filter import MAX_BLOCK
 from cig_robot.settings import Settings
 from cig_robot.settings.baselines import E3BSettings, RE3Settings
+from cig_robot.settings.batches import batch_rows
 from cig_robot.settings.bonus import LearnedSettings
 from cig_robot.settings.cig import CIGSettings
 from cig_robot.spaces import ObservationColumns, action_columns
@@ -53,14 +54,15 @@ def _needs(settings: Settings, env: BatchedEnv) -> dict[str, int]:
         settings.bonus_settings,
     )
     rollout = 4 * rows * (_ROLLOUT_COPIES * (observations.size + actions) + 2 * sum(hidden))
-    policy = 2 * _network(seen, hidden, actions, min(settings.ppo.minibatch_size, rows))
+    policy = 2 * _network(seen, hidden, actions, min(batch_rows(settings.ppo.minibatch_size, rows), rows))
     needs = {
         f"a rollout of {rows:,} steps. Lower --num-envs or --ppo.rollout-steps": rollout,
         "the policy's networks. Lower --policy.hidden": policy,
     }
     if bonus is not None:
         table, options = settings.bonus, vars(bonus)
-        member = _network(seen + actions, options["hidden"], seen, options.get("batch_size", 0))
+        batch = batch_rows(options.get("batch_size", 0), rows)
+        member = _network(seen + actions, options["hidden"], seen, batch)
         needs[f"the bonus's networks. Lower the sizes among the --{table} settings"] = (
             options.get("members", 1) * member
         )

@@ -84,7 +84,8 @@ def test_the_gate_closes_where_the_outcome_is_random(teach):
 def test_alpha_learns_its_quantile_of_the_entropy(teach, rollout, quantile):
     bonus = teach(CIG(6, 2, settings=PAPER, gate_quantile=quantile, learning_rate=1e-9), 1)
     # Spread the members' entropies far wider than the gate's own slope.
-    bonus.ensemble.log_var.weight.data.mul_(500)
+    weight, _ = bonus.ensemble.layers()[-1]
+    weight.chunk(2, -1)[1].mul_(500)
     teach(bonus, 20)
     bonus.observe(*rollout(64, 16))
     assert bonus.update()["learnability"].item() == pytest.approx(quantile, abs=0.07)

@@ -9,9 +9,9 @@ from cig_robot.bonuses import E3B, ICM
 @pytest.mark.parametrize(("forward_weight", "moves"), [(0, True), (1, False)])
 def test_only_the_inverse_loss_trains_the_encoder(teach, forward_weight, moves):
     bonus = ICM(6, 2, forward_weight=forward_weight)
-    before = bonus.encoder[0].weight.clone()
+    before = bonus.encoder.weights.clone()
     teach(bonus)
-    assert torch.equal(bonus.encoder[0].weight, before) != moves
+    assert torch.equal(bonus.encoder.weights, before) != moves
 
 
 def test_a_transition_that_breaks_the_rules_pays_more(teach, rollout):

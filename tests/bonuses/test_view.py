@@ -65,9 +65,10 @@ def test_only_forward_models_look_at_the_rest(make, teach, rollout):
 def test_cig_does_not_count_disagreement_about_the_rest(teach, rollout):
     bonus, data = teach(CIG(6, 2, select=[0, 1], places=64)), rollout()
     reward = bonus.score(*data)
-    bonus.ensemble.mean.bias.data[0, :, 2:] += 5
+    mean_bias = bonus.ensemble.layers()[-1][1][0, 0, : bonus.observations.size]
+    mean_bias[2:] += 5
     assert_close(bonus.score(*data), reward)
-    bonus.ensemble.mean.bias.data[0, :, 0] += 5
+    mean_bias[0] += 5
     assert (bonus.score(*data) > reward).all()
 
 

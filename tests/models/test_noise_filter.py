@@ -22,7 +22,7 @@ def drifting(size):
 def test_a_channel_of_noise_is_removed_and_the_others_pass(size):
     obs, next_obs = (torch.cat([torch.rand(ROWS, 1) + 7, state], 1) for state in drifting(size))
     noise = fitted(obs, next_obs)
-    assert noise.channel_weights().tolist() == pytest.approx([0] + [1] * size, abs=0.05)
+    assert noise.channel_weights.tolist() == pytest.approx([0] + [1] * size, abs=0.05)
     assert (noise(obs)[:, 1:] - obs[:, 1:]).std() < 0.02
 
 
@@ -49,10 +49,10 @@ def test_a_screen_lit_in_one_place_keeps_only_its_brightness():
 def test_what_the_forecast_explains_is_not_noise():
     obs, next_obs = torch.randn(2, ROWS, 2)
     forecast = next_obs * torch.tensor([1, 0])
-    assert fitted(obs, next_obs, forecast).channel_weights().tolist() == pytest.approx([1, 0], abs=0.01)
+    assert fitted(obs, next_obs, forecast).channel_weights.tolist() == pytest.approx([1, 0], abs=0.01)
 
 
 def test_a_rare_event_and_a_constant_are_not_noise():
     obs, next_obs = torch.zeros(2, ROWS, 2)
     next_obs[:3, 0] = 1
-    assert fitted(obs, next_obs).channel_weights().tolist() == [1, 1]
+    assert fitted(obs, next_obs).channel_weights.tolist() == [1, 1]

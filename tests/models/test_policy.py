@@ -13,7 +13,7 @@ def drawn(action_space, outputs, epsilon=0.0):
     """A policy whose actor gives `outputs`, and many samples from it."""
     policy = Policy(1, action_space, PolicySettings(hidden=(), initial_std=0.2), CPU, epsilon)
     policy.requires_grad_(False)
-    policy.actor[-1].bias.copy_(outputs)
+    policy.actor.last_layer()[1].copy_(outputs)
     return policy, policy.sample(torch.zeros(DRAWS, 1), Randomness(CPU))
 
 

@@ -97,7 +97,7 @@ def test_only_real_transitions_are_learnt_from_and_counted(make_trainer, maker):
 
 def test_the_bonus_sees_the_clipped_action_and_the_log_probability_the_sample(make_trainer):
     trainer = make_trainer(Counter, policy={"initial_std": 0.01})
-    trainer.policy.actor[-1].bias.data.fill_(5)
+    trainer.policy.actor.last_layer()[1].fill_(5)
     trainer._collect()
     # The clipped action lies hundreds of deviations from the mean.
     assert trainer.ppo.appraise(trainer.rollout).log_prob.min() > -10
@@ -116,7 +116,7 @@ def test_actions_stay_inside_a_float64_box(make_trainer):
 
     taken = []
     trainer = make_trainer(Strict)
-    trainer.policy.actor[-1].bias.data.fill_(5)
+    trainer.policy.actor.last_layer()[1].fill_(5)
     trainer.iterate()
     assert set(taken) == {0.1}
 
@@ -157,7 +157,7 @@ def test_the_bonus_is_valued_past_a_termination_and_the_task_is_not(make_trainer
 def test_explore_only_hides_the_task_and_still_reports_it(make_trainer):
     trainer = make_trainer(Counter, explore_only=True)
     assert trainer.iterate()["episode_return"] == 2
-    assert not trainer.critic.values.weight[0].any()
+    assert not trainer.critic.network.last_layer()[0][:, 0].any()
 
 
 def test_explore_only_keeps_the_penalties(make_trainer):
@@ -165,7 +165,7 @@ def test_explore_only_keeps_the_penalties(make_trainer):
     step = trainer.env.step
     trainer.env.step = lambda action: step(action)._replace(info={"penalty": torch.full((2,), -1.0)})
     trainer.iterate()
-    assert trainer.critic.values.bias[0] < 0
+    assert trainer.critic.network.last_layer()[1][0] < 0
 
 
 def test_worlds_do_not_reach_their_time_limits_together(make_trainer):

@@ -9,6 +9,7 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 import cig_envs
 from cig_envs import shells
 from cig_envs.contract import BatchedEnv
+from cig_robot.settings.batches import BATCHED_WORLDS, OUTSIDE_WORLDS
 from cig_robot.training.envs.adapter import GymnasiumAdapter, SharedLayoutAdapter
 from cig_robot.training.envs.recipe import AnyEnv, Recipe
 from cig_robot.training.envs.serial import SerialWorlds
@@ -30,16 +31,18 @@ def make_env(
 
     `kwargs` go to the environment or the function. A vector environment keeps its own number of
     worlds. `workers` processes share the worlds of a single environment; ours are batched already.
+    A `num_envs` of 0 takes the usual number.
     """
-    if num_envs < 1:
-        raise ValueError(f"num_envs must be at least 1, not {num_envs}")
+    if num_envs < 0:
+        raise ValueError(f"num_envs must be 0 or more, not {num_envs}")
     if workers < 0:
         raise ValueError(f"workers must be 0 or more, not {workers}")
     if not (isinstance(env, str) or callable(env)):
         raise ValueError(f"env must be an id or a function that makes one, not a {type(env).__name__}")
     if isinstance(env, str) and cig_envs.find_id(env) is not None:
-        return cig_envs.make_core(env, num_envs, device, **kwargs)
+        return cig_envs.make_core(env, num_envs or BATCHED_WORLDS, device, **kwargs)
 
+    num_envs = num_envs or OUTSIDE_WORLDS
     recipe = Recipe(env, dict(kwargs), num_envs, render)
     first = recipe(0)
     # Stepping its worlds directly spares the extra step that next-step autoreset takes.
@@ -64,7 +67,7 @@ def make_scene(
     from cig_envs.mjcf.lookup import find_task  # Other environments need not wait for MuJoCo.
 
     task_class = find_task(task) if task else cig_envs.MjcfTask
-    return cig_envs.MjcfEnv(mjcf, task_class, num_envs, device, **kwargs)
+    return cig_envs.MjcfEnv(mjcf, task_class, num_envs or BATCHED_WORLDS, device, **kwargs)
 
 
 def _adapt(worlds: Worlds, envs: Sequence[AnyEnv], device: torch.device | str) -> BatchedEnv:
