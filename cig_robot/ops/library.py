@@ -1,6 +1,7 @@
 """`score` as a torch.library operation, so that torch.compile and CUDA graphs can hold it."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
@@ -45,11 +46,31 @@ def score(
     options = weights, competence, extra_novelty
     check_types(mean, log_var, *options)
     alphas = (alpha, 0.0) if isinstance(alpha, Tensor) else (None, alpha)
-    tracked = torch.is_grad_enabled() and any(
-        tensor is not None and tensor.requires_grad for tensor in (mean, log_var, alphas[0], *options)
-    )
-    operation = _score if tracked else _score_untracked
+    operation = _choose_operation((mean, log_var, alphas[0], *options))
     return Score(*operation(mean, log_var, *alphas, estimator, resolution, *options).unbind())
+
+
+def _choose_operation(tensors: tuple[Tensor | None, ...]) -> Callable[..., Tensor]:
+    """The dispatcher costs more than a small batch's kernel, so a call that nothing intercepts skips it."""
+    plain = not _is_intercepted()
+    for tensor in tensors:
+        if tensor is not None:
+            if tensor.requires_grad and torch.is_grad_enabled():
+                return _score
+            plain = plain and type(tensor) is Tensor and tensor.is_cpu and not tensor.is_neg()
+    return _run if plain else _score_untracked
+
+
+def _is_intercepted() -> bool:
+    """Whether a compiler, tracer, mode, transform or profiler needs to see the operation."""
+    return (
+        torch.compiler.is_compiling()
+        or torch._C._is_tracing()
+        or torch._C._is_torch_function_mode_enabled()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd._profiler_enabled()
+    )
 
 
 def _check(mean: Tensor, log_var: Tensor, alpha_tensor: Tensor | None, alpha: float, *options: Any) -> None:

@@ -2,6 +2,8 @@
 // nothing is summed across lanes, and the steps that finish a row run on whole vectors too.
 #pragma once
 
+#include "cpu/reduce.h"
+#include "cpu/rows.h"
 #include "cpu/transpose.h"
 #include "math/row.h"
 
@@ -17,9 +19,12 @@ class BlockTeam {
   template <class V>
   using PerRow = V;
   static constexpr int kMaxPairedMembers = kMaxMembers;
+  static constexpr bool kReducesFirst = true;
 
-  BlockTeam(const Problem& problem, int rows)
-      : rows_(rows),
+  BlockTeam(const Problem& problem, const MemberReducer& reducer, int64_t first, int rows)
+      : reducer_(reducer),
+        rows_(rows),
+        padding_(padding(problem, problem.rows - (first + rows))),
         channels_(problem.channels),
         element_size_(element_size(problem.dtype)),
         transpose_(problem.dtype == Dtype::float32 ? transpose<Dtype::float32> : transpose<Dtype::bfloat16>),
@@ -36,10 +41,11 @@ class BlockTeam {
     Block means[kTileVectors], log_vars[kTileVectors];
     for (int first = 0; first < channels_; first += tile_channels) {
       const int count = lesser(tile_channels, channels_ - first), offset = first * element_size_;
+      const int padded = lesser(tile_channels, channels_ + padding_ - first);
       for (int k = 0; k < members; ++k) {
-        transpose_(row.mean + k * row.mean_stride + offset, mean_row_stride_, rows_, count, means + k,
+        transpose_(row.mean + k * row.mean_stride + offset, mean_row_stride_, rows_, padded, means + k,
                    members);
-        transpose_(row.log_var + k * row.log_var_stride + offset, log_var_row_stride_, rows_, count,
+        transpose_(row.log_var + k * row.log_var_stride + offset, log_var_row_stride_, rows_, padded,
                    log_vars + k, members);
       }
       for (int d = first; d < first + count; ++d) {
@@ -53,9 +59,44 @@ class BlockTeam {
         }
         const float weight = weight_of(d);
         if (weight == 0) continue;
-        const bool ends_run = (d + 1) % kLongestRun == 0 || d + 1 == channels_ || weight_of(d + 1) != weight;
         visit(means + (d - first) * members, log_vars + (d - first) * members, splat<Block>(weight),
-              ends_run);
+              ends_run(d));
+      }
+    }
+  }
+
+  // Transposes the four terms, where `sweep` would transpose every member.
+  template <class Size, class Reduce, class Add>
+  CIG_INLINE void sweep_terms(Row row, Size size, Reduce reduce, Add add) const {
+    using Terms = TermArrays<kBlockRows * cpu::kLongestBlockRow>;
+    Terms terms;
+    // Rows with no gap between them are reduced as one, so that no lane idles.
+    const int64_t row_size = channels_ * element_size_;
+    const bool joined =
+        mean_row_stride_ == row_size && log_var_row_stride_ == row_size && stretch_end(0) == channels_;
+    const int pitch = joined ? channels_ : whole_registers(channels_);
+    // Stretches of channels leave out the registers that have no weight.
+    for (int first = 0, end; first < channels_; first = end + CIG_LANES) {
+      end = stretch_end(first);
+      if (end == first) continue;
+      const Patch patch = joined ? Patch{row, 1, rows_ * channels_, 0, 0}
+                                 : Patch{row.after(first * element_size_), rows_, end - first,
+                                         mean_row_stride_, log_var_row_stride_};
+      reducer_.run(size, reduce, patch, terms, first, pitch);
+    }
+
+    constexpr int kTile = 16;
+    Block tile[kTile * Terms::kCount];
+    for (int first = 0; first < channels_; first += kTile) {
+      const int count = lesser(kTile, channels_ - first);
+      for (int t = 0; t < Terms::kCount; ++t) {
+        transpose<Dtype::float32>(reinterpret_cast<const char*>(terms.of[t] + first), pitch * sizeof(float),
+                                  rows_, (count + 3) / 4 * 4, tile + t, Terms::kCount);
+      }
+      for (int d = first; d < first + count; ++d) {
+        const float weight = weight_of(d);
+        const Block* term = tile + (d - first) * Terms::kCount;
+        if (weight != 0) add({term[0], {term[1], term[2], term[3]}}, splat<Block>(weight), ends_run(d));
       }
     }
   }
@@ -66,9 +107,31 @@ class BlockTeam {
   }
 
  private:
+  // Whole quads transpose fastest, so a row is read a little past its end where the tensors go on that far.
+  static int padding(const Problem& problem, int64_t rows_after) {
+    const int wanted = -problem.channels & 3;
+    const int64_t room = rows_after * lesser(problem.mean.row_stride, problem.log_var.row_stride);
+    return room >= wanted * element_size(problem.dtype) ? wanted : 0;
+  }
+
   CIG_INLINE float weight_of(int channel) const { return weights_ ? weights_[channel] : 1; }
 
+  // The first whole register of channels, from `first` on, whose weights are all 0; or else the row's end.
+  CIG_INLINE int stretch_end(int first) const {
+    for (int d = first; weights_ && d + CIG_LANES <= channels_; d += CIG_LANES) {
+      if (!any_lane(load_unaligned<Floats>(weights_ + d) != 0)) return d;
+    }
+    return channels_;
+  }
+
+  CIG_INLINE bool ends_run(int channel) const {
+    const int next = channel + 1;
+    return next % kLongestRun == 0 || next == channels_ || (weights_ && weights_[next] != weights_[channel]);
+  }
+
+  const MemberReducer& reducer_;
   int rows_;
+  int padding_;
   int channels_;
   int element_size_;
   decltype(&transpose<Dtype::float32>) transpose_;

@@ -1,41 +1,12 @@
 // Lanes that run along the channels of one row: for long rows, for few rows, and for repeats.
 #pragma once
 
-#include "cpu/vectors.h"
+#include "cpu/load.h"
+#include "cpu/reduce.h"
 #include "math/row.h"
 
 namespace cig {
 namespace {
-
-template <class V, class Word, int... Lane>
-CIG_INLINE V load_converted(const char* address, std::integer_sequence<int, Lane...>) {
-  const auto words = load_unaligned<VectorOf<Word, sizeof...(Lane)>>(address);
-  return V{words[Lane]...};
-}
-
-// One register's worth of float32 or bfloat16 elements.
-template <class V>
-CIG_INLINE V load_register(const char* address, Dtype dtype) {
-  constexpr int N = kLaneCount<V>;
-  constexpr auto lanes = std::make_integer_sequence<int, N>{};
-  if (dtype == Dtype::float32) return load_converted<V, float>(address, lanes);
-  const auto bits = load_converted<VectorOf<uint32_t, N>, uint16_t>(address, lanes) << 16;
-  return __builtin_convertvector(bit_cast<VectorOf<float, N>>(bits), V);
-}
-
-template <class V>
-CIG_INLINE Twin<V> load(const char* address, Dtype dtype) {
-  return {load_register<V>(address, dtype),
-          load_register<V>(address + kLaneCount<V> * element_size(dtype), dtype)};
-}
-
-// For the few loads that would run past the end of a tensor: `size` bytes, then zeros.
-template <class V>
-CIG_NOINLINE Twin<V> load_padded(const char* address, Dtype dtype, int64_t size) {
-  char padded[sizeof(Twin<V>)] = {};
-  memcpy(padded, address, size);
-  return load<V>(padded, dtype);
-}
 
 class ChannelTeam {
   template <class Real>
@@ -48,9 +19,11 @@ class ChannelTeam {
   template <class V>
   using PerRow = RealOf<V>;
   static constexpr int kMaxPairedMembers = kMaxMembers;
+  static constexpr bool kReducesFirst = true;
 
   explicit ChannelTeam(const Problem& problem)
-      : channels_(problem.channels),
+      : reducer_(problem),
+        channels_(problem.channels),
         tail_start_(channels_ / kStep * kStep),
         dtype_(problem.dtype),
         weights_(problem.weights),
@@ -67,9 +40,7 @@ class ChannelTeam {
     constexpr int N = 2 * kLaneCount<R>;
     for (int d = 0; d < channels_; d += N) {
       const bool in_tail = d >= tail_start_;
-      const float* weights = in_tail ? tail_weights_ + (d - tail_start_) : weights_ ? weights_ + d : nullptr;
-      const V weight =
-          weights ? load<R>(reinterpret_cast<const char*>(weights), Dtype::float32) : splat<V>(1);
+      const V weight = weights_from<R>(d);
 
       V mean[Size::kCapacity], log_var[Size::kCapacity];
       const int64_t offset = int64_t{d} * element_size(dtype_);
@@ -80,12 +51,9 @@ class ChannelTeam {
         });
       };
       if (in_tail) {
-        // A whole vector is read wherever the tensor has one. The lanes beyond the row have weight 0.
-        load_members([&](const char* address, const char* end) {
-          const int64_t left = end - address;
-          return left >= N * element_size(dtype_) ? load<R>(address, dtype_)
-                                                  : load_padded<R>(address, dtype_, left);
-        });
+        // The lanes beyond the row have weight 0.
+        load_members(
+            [&](const char* address, const char* end) { return load_before<R>(end, address, dtype_); });
       } else if (dtype_ == Dtype::float32) {
         load_members([](const char* address, const char*) { return load<R>(address, Dtype::float32); });
       } else {
@@ -97,9 +65,28 @@ class ChannelTeam {
           log_var[k] = select(weight == 0, V{}, log_var[k]);
         });
       }
-      const bool ends_run =
-          !kIsSingle<Real> || weights_ || d + N >= tail_start_ || (d / N + 1) % kLongestRun == 0;
-      visit(mean, log_var, weight, ends_run);
+      visit(mean, log_var, weight, !kIsSingle<Real> || ends_run(d));
+    }
+  }
+
+  template <class Size, class Reduce, class Add>
+  CIG_INLINE void sweep_terms(Row row, Size size, Reduce reduce, Add add) const {
+    using V = Vector<float>;
+    constexpr int kTile = 256;
+    TermArrays<kTile> terms;
+    for (int first = 0; first < channels_; first += kTile) {
+      const int count = lesser(kTile, channels_ - first);
+      reducer_.run(size, reduce, {row.after(int64_t{first} * element_size(dtype_)), 1, count, 0, 0}, terms, 0,
+                   0);
+      for (int d = first; d < first + count; d += kStep) {
+        const V weight = weights_from<Floats>(d);
+        const auto term = [&](int index) {
+          const float* address = terms.of[index] + (d - first);
+          const V found = load<Floats>(reinterpret_cast<const char*>(address), Dtype::float32);
+          return d >= tail_start_ || has_zero_weight_ ? select(weight == 0, V{}, found) : found;
+        };
+        add({term(0), {term(1), term(2), term(3)}}, weight, ends_run(d));
+      }
     }
   }
 
@@ -108,14 +95,24 @@ class ChannelTeam {
     return sum_lanes(x);
   }
 
+  CIG_INLINE const MemberReducer& reducer() const { return reducer_; }
+
   CIG_INLINE bool anyone(bool flag) const { return flag; }
 
  private:
-  static const char* end_of(const Input& input, const Problem& problem) {
-    return input.data + (problem.members - 1) * input.member_stride + (problem.rows - 1) * input.row_stride +
-           int64_t{problem.channels} * element_size(problem.dtype);
+  template <class R>
+  CIG_INLINE Twin<R> weights_from(int d) const {
+    const float* weights = d >= tail_start_ ? tail_weights_ + (d - tail_start_)
+                           : weights_       ? weights_ + d
+                                            : nullptr;
+    return weights ? load<R>(reinterpret_cast<const char*>(weights), Dtype::float32) : splat<Twin<R>>(1);
   }
 
+  CIG_INLINE bool ends_run(int d) const {
+    return weights_ || d + kStep >= tail_start_ || (d / kStep + 1) % kLongestRun == 0;
+  }
+
+  MemberReducer reducer_;
   int channels_;
   int tail_start_;
   Dtype dtype_;

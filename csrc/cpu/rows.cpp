@@ -49,7 +49,7 @@ void score_rows(const Problem& problem, int64_t begin, int64_t end) {
     const int rows = lesser<int64_t>(kBlockRows, end - first);
     if (block_pays(rows, problem.channels)) {
       finish_block<E>(team, problem, first, rows,
-                      first_pass<E, Size>(BlockTeam(problem, rows), problem, first));
+                      first_pass<E, Size>(BlockTeam(problem, team.reducer(), first, rows), problem, first));
       continue;
     }
     for (int64_t index = first; index < first + rows; ++index) {
@@ -63,6 +63,11 @@ template <Estimator E>
 void score_rows_of_any_size(const Problem& problem, int64_t begin, int64_t end) {
   if (problem.members == 3) return score_rows<E, Members<3, true>>(problem, begin, end);
   if (problem.members == 5) return score_rows<E, Members<5, true>>(problem, begin, end);
+  // This estimator does so little for each member that a short loop's overhead shows.
+  if constexpr (E == Estimator::moment) {
+    if (problem.members == 2) return score_rows<E, Members<2, true>>(problem, begin, end);
+    if (problem.members == 4) return score_rows<E, Members<4, true>>(problem, begin, end);
+  }
   score_rows<E, Members<kMaxMembers>>(problem, begin, end);
 }
 

@@ -1,6 +1,10 @@
 // Lane types for the CPU, from the compiler's vector extensions. CIG_LANES floats fill one register.
 #pragma once
 
+#ifdef __AVX__
+#include <immintrin.h>
+#endif
+
 #include <utility>
 
 #include "math/lanes.h"
@@ -144,9 +148,17 @@ CIG_INLINE void set_lane(Twin<V>& x, int lane, ElementOf<V> value) {
 }
 
 template <class Mask>
-CIG_INLINE bool any_lane(Twin<Mask> mask) {
-  const auto words = bit_cast<VectorOf<uint64_t, sizeof(Mask) / 8>>(mask.low | mask.high);
+CIG_INLINE bool any_lane(Mask mask) {
+#ifdef __AVX__
+  if constexpr (sizeof mask == 32) return _mm256_movemask_ps(bit_cast<__m256>(mask));
+#endif
+  const auto words = bit_cast<VectorOf<uint64_t, sizeof mask / 8>>(mask);
   return fold_lanes(words, [](auto a, auto b) { return a | b; }) != 0;
+}
+
+template <class Mask>
+CIG_INLINE bool any_lane(Twin<Mask> mask) {
+  return any_lane(mask.low | mask.high);
 }
 
 template <class V>
@@ -171,6 +183,16 @@ CIG_INLINE Floats to_floats(Twin<Doubles> x) {
   memcpy(&wide, &x, sizeof wide);
   return __builtin_convertvector(wide, Floats);
 }
+
+// One register alone, for loops that hold so many values that two would spill.
+template <>
+struct Lanes<Floats> {
+  using Real = float;
+  using Bits = VectorOf<uint32_t, CIG_LANES>;
+  using Wide = Twin<Doubles>;
+  static CIG_INLINE Bits to_bits(Floats x) { return bit_cast<Bits>(x); }
+  static CIG_INLINE Floats from_bits(Bits x) { return bit_cast<Floats>(x); }
+};
 
 template <class V>
 struct Lanes<Twin<V>> {

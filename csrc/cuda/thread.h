@@ -39,6 +39,7 @@ struct WarpTeam {
   template <class V>
   using PerRow = V;
   static constexpr int kMaxPairedMembers = 10;
+  static constexpr bool kReducesFirst = false;
 
   const float* weights;
   int channels;

@@ -81,6 +81,16 @@ CIG_INLINE V exp_remainder(V x) {
   return e.scale * (e.f * e.f) * e.tail + (e.scale * e.f + ((e.scale - 1) - x));
 }
 
+constexpr float kSmallExpLimit = 1.25f;
+
+// The same to a relative 1e-5, by a minimax fit for |x| up to kSmallExpLimit: with no scale to find, it takes
+// half the steps. For the terms of novelty, which do not cancel.
+template <class V>
+CIG_INLINE V small_exp_remainder(V x) {
+  return x * x *
+         polynomial(x, 0.500002811, 0.166663714, 0.0416329073, 0.00833806197, 0.00144741679, 0.000200532581);
+}
+
 // log(x) = whole + linear + curved, with whole a multiple of log 2. Near 1, whole is 0 and linear is x - 1.
 template <class V>
 struct SplitLog {
@@ -89,19 +99,32 @@ struct SplitLog {
   V curved;
 };
 
-// For a normal x > 0. Near 1 it reads `x_minus_one`, which the caller may know better than x.
+// x = 2^n * mantissa, with the mantissa between sqrt(1/2) and sqrt(2).
 template <class V>
-CIG_INLINE SplitLog<V> split_log(V x, V x_minus_one) {
+struct Binary {
+  V n;
+  V mantissa;
+};
+
+// For a normal x > 0. An infinite or NaN x comes out finite.
+template <class V>
+CIG_INLINE Binary<V> to_binary(V x) {
   using F = Format<V>;
   using L = Lanes<V>;
-  // x = 2^n * mantissa, with the mantissa between sqrt(1/2) and sqrt(2).
   const auto low_end = L::to_bits(splat<V>(0.7071067811865476));
   const auto shifted = L::to_bits(x) + (L::to_bits(splat<V>(1)) - low_end);
   const V mantissa = L::from_bits((shifted & (F::kMantissaSpan - 1)) + low_end);
   const V n = L::from_bits((shifted >> F::kMantissaBits) | L::to_bits(splat<V>(F::kMantissaSpan))) -
               splat<V>(F::kMantissaSpan + F::kBias);
+  return {n, mantissa};
+}
+
+// For a normal x > 0. Near 1 it reads `x_minus_one`, which the caller may know better than x.
+template <class V>
+CIG_INLINE SplitLog<V> split_log(V x, V x_minus_one) {
+  const auto [n, mantissa] = to_binary(x);
   const V f = select(n == 0, x_minus_one, mantissa - 1);
-  const V whole = n * splat<V>(kLog2) + x * 0;  // The bits above lose an infinite or NaN x; this keeps it.
+  const V whole = n * splat<V>(kLog2) + x * 0;  // The last term keeps an infinite or NaN x.
   if constexpr (kIsSingle<V>) {                 // a minimax fit
     return {whole, f,
             f * f *
@@ -130,6 +153,14 @@ CIG_INLINE V log_remainder(V x, V x_minus_one) {
 template <class V>
 CIG_INLINE V logarithm(V x) {
   return logarithm(x, x - 1);
+}
+
+constexpr float kSmallLogLimit = -0.3f;
+
+// log(1 + x) for x from kSmallLogLimit to 0, by a minimax fit. In single precision only.
+template <class V>
+CIG_INLINE V small_log_one_plus(V x) {
+  return x + x * x * polynomial(x, -0.500023002, 0.332301283, -0.264844689, 0.10962716, -0.396509612);
 }
 
 // log(1 + x) for x >= 0, to a relative 1e-5: for the terms of novelty, which do not cancel.

@@ -71,8 +71,8 @@ CIG_INLINE V empty_sum() {
   return -V{};
 }
 
-template <class V>
-CIG_INLINE V select(bool condition, V a, V b) {
+template <class Mask, class V>
+CIG_INLINE V select(Mask condition, V a, V b) {
   return condition ? a : b;
 }
 

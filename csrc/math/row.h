@@ -8,6 +8,10 @@
 //                                       up to kLongestRun visits of one weight, or one in double precision.
 //   sum(x)                              adds x over the lanes that share a row
 //   kMaxPairedMembers                   the largest ensemble whose pairs all fit in one sweep
+//   kReducesFirst                       whether, in single precision, it also has:
+//   sweep_terms(row, size, reduce, add) calls add(terms, weight, ends_run) over the channels. To get the
+//   terms,
+//                                       it may give `reduce` any elements in any lanes.
 // and, to repeat a row:
 //   anyone(flag)                        whether any team that runs in step with this one raises the flag
 #pragma once
@@ -30,6 +34,11 @@ struct Row {
             problem.log_var.member_stride};
   }
 
+  // Its channels from so many bytes on.
+  CIG_INLINE Row after(int64_t bytes) const {
+    return {mean + bytes, log_var + bytes, mean_stride, log_var_stride};
+  }
+
   // Two members as an ensemble of their own.
   CIG_INLINE Row pair(int first, int second) const {
     return {mean + first * mean_stride, log_var + first * log_var_stride, (second - first) * mean_stride,
@@ -37,33 +46,34 @@ struct Row {
   }
 };
 
-// Within this |log_var|, the ratio of two variances is finite and normal.
-template <class Real>
-constexpr Real kLogVarLimit = kIsSingle<Real> ? 40 : 350;
-
 template <class Team, class Real>
 using ResultOf = PerRow<Team, typename Team::template Vector<Real>>;
 
-// Visits each channel, and calls end_run(weight) after each run. Returns 0, or NaN if a log-variance was
-// beyond the limit.
-template <class Real, class Team, class Size, class Visit, class EndRun>
-CIG_INLINE ResultOf<Team, Real> sweep_channels(const Team& team, Row row, Size size, double resolution,
-                                               Visit visit, EndRun end_run) {
+// Calls visit(mean[], log_variances, weight, ends_run) over the channels.
+template <class Real, class Team, class Size, class Visit>
+CIG_INLINE void sweep_channels(const Team& team, Row row, Size size, double resolution, Visit visit) {
   using V = typename Team::template Vector<Real>;
-  using R = ResultOf<Team, Real>;
-  const V limit = splat<V>(kLogVarLimit<Real>);
-  V reach{};
   team.template sweep<Real>(row, size, [&](const V* mean, V* log_var, V weight, bool ends_run) {
     if (!kIsSingle<Real> && resolution > 0) {  // Beside a resolution, even a variance of 0 has a score.
-      size.template each<V>([&](int k) { log_var[k] = select(log_var[k] < -limit, -limit, log_var[k]); });
+      const V least = splat<V>(-kLogVarLimit<Real>);
+      size.template each<V>([&](int k) { log_var[k] = select(log_var[k] < least, least, log_var[k]); });
     }
-    const LogVariances<V> log_variances(size, log_var);
-    reach = greater(reach, greater(-log_variances.lowest, log_variances.highest));
-    visit(mean, log_variances, weight);
-    if (ends_run) end_run(weight);
+    visit(mean, LogVariances<V>(size, log_var), weight, ends_run);
   });
-  if (kIsSingle<Real> && resolution >= 1e17) return not_a_number<R>();
-  return select(team.sum(greater(reach - limit, V{})) == 0, R{}, not_a_number<R>());
+}
+
+// The same in two steps, where reduce(size, mean[], log_variances) leaves only a few terms of each channel.
+template <class Real, class Team, class Size, class Reduce, class Add>
+CIG_INLINE void sweep_terms(const Team& team, Row row, Size size, double resolution, Reduce reduce, Add add) {
+  using V = typename Team::template Vector<Real>;
+  if constexpr (Team::kReducesFirst && kIsSingle<Real>) {
+    team.sweep_terms(row, size, reduce, add);
+  } else {
+    sweep_channels<Real>(team, row, size, resolution,
+                         [&](const V* mean, const LogVariances<V>& log_var, V weight, bool ends_run) {
+                           add(reduce(size, mean, log_var), weight, ends_run);
+                         });
+  }
 }
 
 template <class R>
@@ -72,53 +82,76 @@ struct Measures {
   Entropy<R> entropy;
 };
 
-template <class R>
-CIG_INLINE Entropy<R> with_fault(Entropy<R> entropy, R fault) {
-  return {entropy.value + Lanes<R>::widen(fault), entropy.error_bound};
-}
-
 template <class Real, class Team, class Size>
 CIG_INLINE Entropy<Real> measure_entropy(const Team& team, Row row, Size size, double resolution) {
   using V = typename Team::template Vector<Real>;
-  EntropySum<V> entropy;
-  const auto visit = [&](const V*, const LogVariances<V>& log_var, V weight) {
-    if (resolution == 0) return entropy.add(size, log_var, weight);
-    entropy.add(Pooled<V>(size, Variances<V, Size>(size, log_var, splat<V>(resolution))), log_var, weight);
+  const auto sum = [&](auto entropy, auto terms_of) {
+    sweep_channels<Real>(team, row, size, resolution,
+                         [&](const V*, const LogVariances<V>& log_var, V weight, bool ends_run) {
+                           entropy.add(size, terms_of(log_var), weight);
+                           if (ends_run) entropy.end_run(weight);
+                         });
+    return entropy.result(team);
   };
-  const auto end_run = [&](V weight) { entropy.end_run(weight); };
-  const Real fault = sweep_channels<Real>(team, row, size, resolution, visit, end_run);
-  return with_fault(entropy.result(team), fault);
+  if (resolution == 0) {
+    return sum(EntropySum<V>{}, [&](const LogVariances<V>& log_var) { return entropy_terms(size, log_var); });
+  }
+  return sum(PooledEntropySum<V>{}, [&](const LogVariances<V>& log_var) {
+    const Pooled<V> pooled(size, Variances<V, Size>(size, log_var, splat<V>(resolution)));
+    return entropy_terms(pooled, log_var);
+  });
+}
+
+// Here and below there are two loops: with a branch inside one, the compiler spills what the two sides share.
+template <class Real, class Team, class Size>
+CIG_INLINE Measures<ResultOf<Team, Real>> measure_moments(const Team& team, Row row, Size size,
+                                                          double resolution) {
+  using V = typename Team::template Vector<Real>;
+  const auto sum = [&](auto entropy, auto reduce) -> Measures<ResultOf<Team, Real>> {
+    using Terms = typename decltype(reduce)::template Terms<V>;
+    MomentSum<V> moments;
+    sweep_terms<Real>(team, row, size, resolution, reduce, [&](const Terms& terms, V weight, bool ends_run) {
+      entropy.add(size, terms.entropy, weight);
+      moments.add(terms, weight);
+      if (!ends_run) return;
+      entropy.end_run(weight);
+      moments.end_run(weight);
+    });
+    return {moments.novelty(team), entropy.result(team)};
+  };
+  return resolution == 0 ? sum(EntropySum<V>{}, PlainMoments{})
+                         : sum(PooledEntropySum<V>{}, PooledMoments{resolution});
 }
 
 template <Estimator E, class Real, class Team, class Size>
-CIG_INLINE Measures<ResultOf<Team, Real>> measure_in_one_sweep(const Team& team, Row row, Size size,
-                                                               double resolution) {
+CIG_INLINE Measures<ResultOf<Team, Real>> measure_all_pairs(const Team& team, Row row, Size size,
+                                                            double resolution) {
   using V = typename Team::template Vector<Real>;
-  EntropySum<V> entropy;
-  NoveltySums<E, V, Size> sums(size);
-  const auto without_resolution = [&](const V* mean, const LogVariances<V>& log_var, V weight) {
-    entropy.add(size, log_var, weight);
+  PairSums<E, V, Size> sums(size);
+  const auto sum = [&](auto entropy, auto add) {
+    sweep_channels<Real>(team, row, size, resolution,
+                         [&](const V* mean, const LogVariances<V>& log_var, V weight, bool ends_run) {
+                           add(entropy, mean, log_var, weight);
+                           if (!ends_run) return;
+                           entropy.end_run(weight);
+                           sums.end_run(size, weight);
+                         });
+    return entropy.result(team);
+  };
+  const auto without_resolution = [&](EntropySum<V>& entropy, const V* mean, const LogVariances<V>& log_var,
+                                      V weight) {
+    entropy.add(size, entropy_terms(size, log_var), weight);
     sums.add(size, mean, log_var, weight);
   };
-  const auto with_resolution = [&](const V* mean, const LogVariances<V>& log_var, V weight) {
+  const auto with_resolution = [&](PooledEntropySum<V>& entropy, const V* mean,
+                                   const LogVariances<V>& log_var, V weight) {
     const Variances<V, Size> variances(size, log_var, splat<V>(resolution));
-    const Pooled<V> pooled(size, variances);
-    entropy.add(pooled, log_var, weight);
-    if constexpr (E == Estimator::moment) {
-      sums.add(size, mean, pooled, weight);
-    } else {
-      sums.add(size, mean, variances, weight);
-    }
+    entropy.add(size, entropy_terms(Pooled<V>(size, variances), log_var), weight);
+    sums.add(size, mean, variances, weight);
   };
-  const auto end_run = [&](V weight) {
-    entropy.end_run(weight);
-    sums.end_run(size, weight);
-  };
-  // Two loops: with a branch inside one, the compiler spills what the two sides share.
-  const auto fault = resolution == 0
-                         ? sweep_channels<Real>(team, row, size, 0, without_resolution, end_run)
-                         : sweep_channels<Real>(team, row, size, resolution, with_resolution, end_run);
-  return {sums.novelty(size, team) + fault, with_fault(entropy.result(team), fault)};
+  const auto entropy = resolution == 0 ? sum(EntropySum<V>{}, without_resolution)
+                                       : sum(PooledEntropySum<V>{}, with_resolution);
+  return {sums.novelty(size, team), entropy};
 }
 
 // For an ensemble with more pairs than a team has room for, and for KL where it must not cancel.
@@ -130,28 +163,34 @@ CIG_INLINE Measures<Real> measure_pair_by_pair(const Team& team, Row row, Size s
   Overlaps<Real, Size> overlaps(size);
   for (int i = 1; i < size.count(); ++i) {
     for (int j = 0; j < i; ++j) {
-      NoveltySums<E, V, Two> sums(two);
-      const auto visit = [&](const V* mean, const LogVariances<V>& log_var, V weight) {
+      PairSums<E, V, Two> sums(two);
+      const auto visit = [&](const V* mean, const LogVariances<V>& log_var, V weight, bool ends_run) {
         sums.add(two, mean, Variances<V, Two>(two, log_var, splat<V>(resolution)), weight);
+        if (ends_run) sums.end_run(two, weight);
       };
-      const auto end_run = [&](V weight) { sums.end_run(two, weight); };
-      sweep_channels<Real>(team, row.pair(j, i), two, resolution, visit, end_run);
+      sweep_channels<Real>(team, row.pair(j, i), two, resolution, visit);
       overlaps.add(i, j, sums.distance(1, 0, team));
     }
   }
-  const Entropy<Real> entropy = measure_entropy<Real>(team, row, size, resolution);
-  // The entropy is NaN beyond the limit.
-  return {overlaps.novelty(size) + static_cast<Real>(entropy.value * 0), entropy};
+  return {overlaps.novelty(size), measure_entropy<Real>(team, row, size, resolution)};
 }
 
 template <Estimator E, class Real, class Team, class Size>
 CIG_INLINE Measures<ResultOf<Team, Real>> measure(const Team& team, Row row, Size size, double resolution) {
+  using R = ResultOf<Team, Real>;
   constexpr bool kMustNotCancel = E == Estimator::kl && !kIsSingle<Real>;
-  if constexpr (E == Estimator::moment || (Size::kCapacity <= Team::kMaxPairedMembers && !kMustNotCancel)) {
-    return measure_in_one_sweep<E, Real>(team, row, size, resolution);
+  Measures<R> found;
+  if constexpr (E == Estimator::moment) {
+    found = measure_moments<Real>(team, row, size, resolution);
+  } else if constexpr (Size::kCapacity <= Team::kMaxPairedMembers && !kMustNotCancel) {
+    found = measure_all_pairs<E, Real>(team, row, size, resolution);
   } else {
-    return measure_pair_by_pair<E, Real>(team, row, size, resolution);
+    found = measure_pair_by_pair<E, Real>(team, row, size, resolution);
   }
+  // The error bound is NaN where a log-variance was beyond the limit.
+  const bool too_coarse = kIsSingle<Real> && resolution >= 1e17;
+  found.novelty += too_coarse ? not_a_number<R>() : found.entropy.error_bound * 0;
+  return found;
 }
 
 template <Estimator E, class Team>

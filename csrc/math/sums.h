@@ -1,8 +1,8 @@
 // Running sums over a row's channels, and the novelty and entropy that they come to.
 //
 // Each lane sums its own channels. A back end's `team.sum` then adds up the lanes that share a row.
-// Channels come in runs of one weight, each closed by `end_run`. Where there is no resolution, `add` takes a
-// channel's `LogVariances`.
+// Channels come in runs of one weight, each closed by `end_run`. Where there is no resolution, the sums over
+// pairs take a channel's `LogVariances`.
 #pragma once
 
 #include "math/channel.h"
@@ -21,45 +21,106 @@ struct Entropy {
   R error_bound;
 };
 
+constexpr double kLogTwoPiE = 2.8378770664093453;
+
 // The members' mean entropy. It is summed in double precision, because its terms have either sign and
 // because the gate turns its absolute error into a relative one.
 template <class V>
-struct EntropySum {
+struct EntropyTotal {
   using Wide = typename Lanes<V>::Wide;
-  static constexpr double kLogTwoPiE = 2.8378770664093453;
 
   Wide total{};
-  V roundings{};  // Bounds the error of `total`, in units of V's precision.
-  Wide run{};     // The mean log-variances of the channels since the last `end_run`.
-  int run_length = 0;
-
-  template <class Size>
-  CIG_INLINE void add(Size size, const LogVariances<V>& log_var, V weight) {
-    run += Lanes<V>::widen(log_var[0]) + Lanes<V>::widen(log_var.offsets) * (1.0 / size.count());
-    ++run_length;
-    // Each offset is rounded, and each of their partial sums.
-    roundings += weight * (0.3f * (size.count() + 1)) * (log_var.highest - log_var.lowest);
-  }
-
-  CIG_INLINE void add(const Pooled<V>& pooled, const LogVariances<V>& log_var, V weight) {
-    const V log_variance = logarithm(pooled.variance);
-    run += Lanes<V>::widen(log_variance - pooled.gap);
-    ++run_length;
-    // The last term is for the rounding of log_var - lowest, which only the excess carries.
-    roundings += weight * (4 + 2 * (absolute(log_variance) + pooled.gap) +
-                           absolute(log_var.lowest) * pooled.excess * pooled.precision);
-  }
-
-  CIG_INLINE void end_run(V weight) {
-    total += Lanes<V>::widen(weight) * (run + run_length * kLogTwoPiE);
-    run = Wide{};
-    run_length = 0;
-  }
+  V roundings{};  // Bounds the error of `total`, in units of V's precision. NaN beyond kLogVarLimit.
 
   template <class Team>
   CIG_INLINE Entropy<PerRow<Team, V>> result(const Team& team) const {
-    return {team.sum(total) * 0.5,
-            team.sum(roundings) * static_cast<RealOf<V>>(kIsSingle<V> ? 0.5e-7 : 0.5e-14)};
+    using R = PerRow<Team, V>;
+    const R error_bound = team.sum(roundings) * static_cast<RealOf<V>>(kIsSingle<V> ? 0.5e-7 : 0.5e-14);
+    return {team.sum(total) * 0.5 + Lanes<R>::widen(error_bound * 0), error_bound};
+  }
+};
+
+template <class V>
+CIG_INLINE V within_limit(const LogVariances<V>& log_var, V roundings) {
+  return select(log_var.is_beyond_limit(), not_a_number<V>(), roundings);
+}
+
+// What the entropy needs of a channel, with no resolution and with one.
+template <class V>
+struct EntropyTerms {
+  V first;
+  V offsets;
+  V roundings;
+};
+
+template <class V>
+struct PooledEntropyTerms {
+  V variance;
+  V gap;
+  V roundings;
+};
+
+template <class V, class Size>
+CIG_INLINE EntropyTerms<V> entropy_terms(Size size, const LogVariances<V>& log_var) {
+  // Each offset is rounded, and each of their partial sums.
+  const V roundings = (0.3f * (size.count() + 1)) * log_var.range();
+  return {log_var[0], log_var.offsets, within_limit(log_var, roundings)};
+}
+
+template <class V>
+CIG_INLINE PooledEntropyTerms<V> entropy_terms(const Pooled<V>& pooled, const LogVariances<V>& log_var) {
+  // The last term is for the roundings that only the excess carries: its own, and that of log_var - lowest.
+  const V roundings = 5 + (2 + log_var.range()) * pooled.excess * pooled.precision;
+  return {pooled.variance, pooled.gap, within_limit(log_var, roundings)};
+}
+
+// With no resolution.
+template <class V>
+struct EntropySum : EntropyTotal<V> {
+  using Wide = typename Lanes<V>::Wide;
+
+  Wide run{};  // The mean log-variances of the channels since the last `end_run`.
+  int run_length = 0;
+
+  template <class Size>
+  CIG_INLINE void add(Size size, const EntropyTerms<V>& terms, V weight) {
+    run += Lanes<V>::widen(terms.first) + Lanes<V>::widen(terms.offsets) * (1.0 / size.count());
+    ++run_length;
+    this->roundings += weight * terms.roundings;
+  }
+
+  CIG_INLINE void end_run(V weight) {
+    this->total += Lanes<V>::widen(weight) * (run + run_length * kLogTwoPiE);
+    run = Wide{};
+    run_length = 0;
+  }
+};
+
+// With a resolution. A run shares one logarithm: its variances' powers of two are counted apart, which is
+// exact, and keeps the product of the rest in range.
+template <class V>
+struct PooledEntropySum : EntropyTotal<V> {
+  Binary<V> product{V{}, splat<V>(1)};
+  V gaps{};
+  int run_length = 0;
+
+  template <class Size>
+  CIG_INLINE void add(Size, const PooledEntropyTerms<V>& terms, V weight) {
+    const Binary<V> variance = to_binary(terms.variance);
+    product = {product.n + variance.n, product.mantissa * variance.mantissa};
+    gaps += terms.gap;
+    ++run_length;
+    this->roundings += weight * (terms.roundings + 4 * terms.gap);
+  }
+
+  CIG_INLINE void end_run(V weight) {
+    using L = Lanes<V>;
+    const V rest = logarithm(product.mantissa) - gaps;
+    this->total +=
+        L::widen(weight) * (L::widen(product.n) * kLog2 + (L::widen(rest) + run_length * kLogTwoPiE));
+    product = {V{}, splat<V>(1)};
+    gaps = V{};
+    run_length = 0;
   }
 };
 
@@ -80,26 +141,60 @@ struct RunOfLogs {
   }
 };
 
-template <class V, class Size>
+// All that the moment estimate and the entropy need of a channel, whatever the number of members.
+template <class V>
+struct MomentTerms {
+  V excess;
+  EntropyTerms<V> entropy;
+};
+
+template <class V>
+struct PooledMomentTerms {
+  V excess;
+  PooledEntropyTerms<V> entropy;
+};
+
+// From a channel's members to its terms, with no resolution and with one.
+struct PlainMoments {
+  template <class V>
+  using Terms = MomentTerms<V>;
+
+  template <class V, class Size, class Means>
+  CIG_INLINE Terms<V> operator()(Size size, Means mean, const LogVariances<V>& log_var) const {
+    const EntropyTerms<V> entropy = entropy_terms(size, log_var);
+    return {moment_excess(size, mean, log_var), entropy};
+  }
+};
+
+struct PooledMoments {
+  template <class V>
+  using Terms = PooledMomentTerms<V>;
+
+  double resolution;
+
+  template <class V, class Size, class Means>
+  CIG_INLINE Terms<V> operator()(Size size, Means mean, const LogVariances<V>& log_var) const {
+    const Pooled<V> pooled(size, Variances<V, Size>(size, log_var, splat<V>(resolution)));
+    return {moment_excess(size, mean, pooled), entropy_terms(pooled, log_var)};
+  }
+};
+
+template <class V>
 struct MomentSum {
   V total{};
   RunOfLogs<V> logs{};
 
-  CIG_INLINE explicit MomentSum(Size) {}
+  CIG_INLINE void add(const MomentTerms<V>& terms, V) { logs.add(terms.excess); }
 
-  CIG_INLINE void add(Size size, const V* mean, const LogVariances<V>& log_var, V) {
-    logs.add(moment_excess(size, mean, log_var));
+  CIG_INLINE void add(const PooledMomentTerms<V>& terms, V weight) {
+    logs.add(terms.excess);
+    total += weight * terms.entropy.gap;
   }
 
-  CIG_INLINE void add(Size size, const V* mean, const Pooled<V>& pooled, V weight) {
-    logs.add(moment_excess(size, mean, pooled));
-    total += weight * pooled.gap;
-  }
-
-  CIG_INLINE void end_run(Size, V weight) { total += weight * logs.take(); }
+  CIG_INLINE void end_run(V weight) { total += weight * logs.take(); }
 
   template <class Team>
-  CIG_INLINE PerRow<Team, V> novelty(Size, const Team& team) const {
+  CIG_INLINE PerRow<Team, V> novelty(const Team& team) const {
     return team.sum(total) * 0.5f;
   }
 };
@@ -291,9 +386,7 @@ struct KlSums {
 };
 
 template <Estimator E, class V, class Size>
-using NoveltySums =
-    std::conditional_t<E == Estimator::moment, MomentSum<V, Size>,
-                       std::conditional_t<E == Estimator::kl, KlSums<V, Size>, BhattacharyyaSums<V, Size>>>;
+using PairSums = std::conditional_t<E == Estimator::kl, KlSums<V, Size>, BhattacharyyaSums<V, Size>>;
 
 }  // namespace
 }  // namespace cig

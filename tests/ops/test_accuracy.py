@@ -107,6 +107,24 @@ def test_kl_with_the_first_member_at_every_distance(kernel, resolution):
         kernel.check(mean, log_var, 0.0, "kl", resolution=resolution)
 
 
+@pytest.mark.parametrize("resolution", [0.0, 0.02])
+def test_moment_on_both_sides_of_its_short_formulas(kernel, resolution):
+    for shape in [(2, 200, 1), (3, 200, 3), (5, 200, 1), (32, 100, 1), (4, 20, 170)]:
+        mean, log_var = shared(shape, 1), 0.01 * torch.randn(shape) + shared(shape, 2)
+        log_var[1] += torch.linspace(-4, 4, shape[1])[:, None]
+        kernel.check(mean, log_var, 0.0, "moment", resolution=resolution)
+
+
+@pytest.mark.parametrize("resolution", [0.0, 1.0])
+def test_long_stretches_of_no_weight(kernel, resolution):
+    for lengths in [(0, 16, 21), (3, 40, 5), (17, 47, 0), (20, 300, 9)]:
+        weights = torch.tensor([1, 0, 0.5]).repeat_interleave(torch.tensor(lengths))
+        mean, log_var = ordinary((3, 35, len(weights)))
+        mean[..., weights == 0] = log_var[..., weights == 0] = math.nan
+        alpha = first_entropy(log_var, resolution=resolution, weights=weights)
+        kernel.check(mean, log_var, alpha, "moment", resolution=resolution, weights=weights)
+
+
 def test_every_ensemble_size(kernel, estimator):
     for members in [*range(2, 13), 32]:
         kernel.check(*ordinary((members, 3, 2)), 3.0, estimator, resolution=members % 2 / 2)

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from cig_robot import ops
 from cig_robot.ops import library, selection
@@ -85,6 +86,22 @@ def test_compiles_as_one_graph():
     for rows, alpha in [(4, 3.0), (7, 5.0), (9, torch.tensor(4.0))]:
         given = torch.randn(5, rows, 6), alpha, torch.rand(3)
         assert torch.equal(compiled(*given), reward(*given))
+
+
+def test_tracers_and_the_profiler_see_the_operation():
+    mean, log_var, alpha = arguments().values()
+
+    def reward(mean, log_var):
+        return ops.score(mean, log_var, alpha).reward
+
+    for mode in ("real", "fake"):
+        assert "cig_robot.score_untracked" in make_fx(reward, tracing_mode=mode)(mean, log_var).code
+    with torch.autograd.profiler.profile() as profile:
+        expected = reward(mean, log_var)
+    assert "cig_robot::score_untracked" in {event.name for event in profile.function_events}
+    assert torch.equal(torch.func.functionalize(reward)(mean, log_var), expected)
+    assert torch.equal(reward(mean, torch._neg_view(-log_var)), expected)
+    assert reward(mean.to("meta"), log_var.to("meta")).is_meta
 
 
 def test_a_device_with_no_kernel_warns_and_agrees():
