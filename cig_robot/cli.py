@@ -83,6 +83,8 @@ class Study:
     """Runs at a time. 0 uses every core."""
     shard: str = "1/1"
     """I/N trains the I-th of N parts of the study. The parts may run at once, into one folder."""
+    quick: bool = False
+    """Run the rough version that the definition's [quick] table gives, by default into studies/NAME-quick."""
     report_only: bool = False
     """Write the report from the runs recorded so far, and train nothing."""
 
@@ -145,9 +147,13 @@ def _study(arguments: Sequence[str]) -> None:
     from cig_robot.study import report_study, run_study
 
     if command.report_only:
-        print(report_study(command.definition, command.out))
+        print(report_study(command.definition, command.out, quick=command.quick))
     else:
-        print(run_study(command.definition, command.out, jobs=command.jobs, shard=command.shard))
+        print(
+            run_study(
+                command.definition, command.out, jobs=command.jobs, shard=command.shard, quick=command.quick
+            )
+        )
 
 
 def _info(arguments: Sequence[str]) -> None:

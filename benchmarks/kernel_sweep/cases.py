@@ -11,6 +11,7 @@ class Case:
     dtype: str = "float32"
     resolution: float = 0.0
     weighted: bool = False
+    spread: float = 0.2  # Between members. Those that differ widely need the longer formulas.
     compiled: bool = False  # Whether torch.compile runs too. It takes seconds to compile each case.
     sweep: str | None = None  # The field that this case varies, if it is a point of the plot.
 
@@ -19,6 +20,7 @@ class Case:
             self.dtype if self.dtype != "float32" else "",
             f"resolution {self.resolution:g}" if self.resolution else "",
             "weights" if self.weighted else "",
+            f"spread {self.spread:g}" if self.spread != Case.spread else "",
         ]
         return ", ".join([f"{self.members} × {self.rows:,} × {self.channels:,}", *filter(None, notes)])
 
@@ -29,10 +31,11 @@ def headline(device: str) -> Case:
 
 def standard(device: str) -> list[Case]:
     main = headline(device)
-    default_bonus = Case(3, 2048, 100, resolution=2.0, weighted=True, compiled=True)
+    default_bonus = Case(3, 1024, 63, resolution=2.0, weighted=True, compiled=True)
     half_types = ["bfloat16", "float16"] if device == "cuda" else ["bfloat16"]
     return [
         main,
+        replace(main, spread=1.0),
         default_bonus,
         replace(default_bonus, rows=512, channels=40, compiled=False),
         replace(main, channels=3),

@@ -86,7 +86,9 @@ def _scorers(case: Case, shape: torch.Size) -> dict[str, Scorer]:
 def _copies_of_input(case: Case, device: str) -> Tensor:
     """[copy, mean or log-variance, K, B, D]"""
     torch.manual_seed(0)
-    drawn = 0.2 * torch.randn(2, case.members, min(case.rows, DISTINCT_ROWS), case.channels, device=device)
+    drawn = case.spread * torch.randn(
+        2, case.members, min(case.rows, DISTINCT_ROWS), case.channels, device=device
+    )
     inputs = drawn.to(getattr(torch, case.dtype))[:, :, torch.arange(case.rows) % DISTINCT_ROWS]
     count = min(MAX_COPIES, math.ceil(ROTATION_BYTES / inputs.nbytes))
     return inputs.expand(count, *inputs.shape).contiguous()

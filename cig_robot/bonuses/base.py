@@ -142,6 +142,11 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
         """Whether rewards mean nothing without the order of steps."""
         return False
 
+    @property
+    def plans_ahead(self) -> bool:
+        """Whether a step's reward already tells where it leads, so that a short discount serves best."""
+        return False
+
     def fresh_rows(self) -> Tensor:
         """How many valid rows have been observed since the last update, on all ranks."""
         return self.rows_seen - self.rows_learnt

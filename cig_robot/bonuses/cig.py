@@ -11,6 +11,7 @@ from cig_robot.bonuses.dynamics import DynamicsBonus
 from cig_robot.bonuses.learned import Sample
 from cig_robot.models import ranks
 from cig_robot.models.atlas import Atlas, Reading
+from cig_robot.models.bound import paper_bound
 from cig_robot.models.distinct import on_distinct_rows
 from cig_robot.models.networks import GaussianEnsemble, in_chunks, squared_error
 from cig_robot.models.noise_filter import NoiseFilter
@@ -49,6 +50,11 @@ class CIG(DynamicsBonus[CIGSettings]):
     def member_shape(self) -> tuple[int, ...]:
         return (self.settings.members,)
 
+    @property
+    def plans_ahead(self) -> bool:
+        # With continuous actions, places are too coarse for routes to steer each step.
+        return self.settings.progress_weight > 0 and not isinstance(self.actions, Levers)
+
     def _build_networks(self) -> None:
         settings, size = self.settings, self.observations.size
         self.ensemble = GaussianEnsemble(
@@ -61,7 +67,9 @@ class CIG(DynamicsBonus[CIGSettings]):
         self.noise = NoiseFilter(size) if settings.noise_filter else None
         continuous = isinstance(self.actions, Levers)
         self.atlas_weight = settings.continuous_atlas_weight if continuous else settings.discrete_atlas_weight
-        self.atlas = Atlas(settings.places, size) if self.atlas_weight or settings.progress_weight else None
+        choices = 0 if continuous else self.actions.size
+        mapped = self.atlas_weight or settings.progress_weight
+        self.atlas = Atlas(settings.places, size, choices) if mapped else None
         self.figures = Moments(len(FIGURES))
         self.register_buffer("alpha", torch.tensor(OPEN))
         self.register_buffer("exchange", torch.zeros(2))
@@ -73,7 +81,8 @@ class CIG(DynamicsBonus[CIGSettings]):
         if self.atlas is None:
             reading = Reading(*obs.new_zeros(3, len(obs)))
         else:
-            reading = self.atlas(obs, next_obs, self._metric, valid if remember else None)
+            chosen = None if isinstance(self.actions, Levers) else action
+            reading = self.atlas(obs, next_obs, self._metric, valid if remember else None, chosen)
         recalled = self.exchange[0] * reading.rarity + self.exchange[1] * reading.prospect
         competence = torch.exp(-settings.beta * q_variance) * (
             1 + settings.progress_weight * reading.progress
@@ -82,7 +91,13 @@ class CIG(DynamicsBonus[CIGSettings]):
         def evaluate(obs: Tensor, action: Tensor, competence: Tensor, recalled: Tensor) -> Tensor:
             mean, log_var = self._predict(obs, action)
             score = self._score(mean, log_var, weights, competence=competence, extra_novelty=recalled)
-            columns = torch.stack([score.reward, score.novelty, score.gate], 1)
+            reward, novelty = score.reward, score.novelty
+            if settings.novelty == "bound":
+                novelty = self._bound(obs, action).relu_()
+                reward = (novelty + recalled) * score.gate * competence
+            elif settings.novelty == "none":
+                reward = score.gate * competence
+            columns = torch.stack([reward, novelty, score.gate], 1)
             return torch.cat([columns, mean.mean(0)], 1) if learns_noise else columns
 
         seen = self._denoised(obs)
@@ -103,6 +118,13 @@ class CIG(DynamicsBonus[CIGSettings]):
             if self.noise is not None:
                 self.noise.add(obs, seen + self.normalise_change.restore(results[:, 3:]), next_obs, valid)
         return reward.view_as(batch.valid)
+
+    def _bound(self, obs: Tensor, action: Tensor) -> Tensor:
+        inputs, resolution = self._inputs(obs, action), self.settings.resolution
+        mean, log_var = self.ensemble.predict(inputs)
+        central_mean, central_log_var = self.ensemble.predict(inputs, central=True)
+        variance, central_variance = (value.exp() + resolution for value in (log_var, central_log_var))
+        return paper_bound(mean, variance, central_mean, central_variance) @ self._weights()
 
     def _loss(self, sample: Sample) -> Tensor:
         settings, obs = self.settings, self._denoised(sample.obs)

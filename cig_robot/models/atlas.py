@@ -23,13 +23,18 @@ MIN_REACH = 0.05
 MARGIN = 1.2
 # Beyond a place's reach, its visits count for less by this power of the distance.
 FALLOFF = 8
+# With discrete actions, a visit wears a place out by this much, beyond what its least tried action does.
+WEAR = 0.05
+# Two noisy readings of one state are at most this many times as far apart as this quantile of them.
+GRAIN_FACTOR, GRAIN_QUANTILE = 2.25, 0.02
+GRAIN_ROWS = 2048
 
 
 class Reading(NamedTuple):
     """What the atlas says of each step."""
 
     rarity: Tensor  # (1 + visits)^−½ where it ends
-    prospect: Tensor  # the best rarity on any route from there, discounted
+    prospect: Tensor  # the best worth on any route from there, discounted
     progress: Tensor  # from −1, away from that, to 1, towards it
 
 
@@ -39,18 +44,24 @@ class Atlas(nn.Module):
     places: Tensor
     # An empty slot has no visits.
     visits: Tensor
+    # For each place, how often each discrete action has been taken there.
+    tries: Tensor
     settled_visits: Tensor
     log_prospects: Tensor
     blurs: Tensor
     reach: Tensor
     projection: Tensor | None
 
-    def __init__(self, capacity: int, size: int) -> None:
+    def __init__(self, capacity: int, size: int, choices: int = 0) -> None:
         super().__init__()
+        self._widths = [size, size, choices]
         self.register_buffer("places", torch.zeros(capacity, size))
+        self.register_buffer("tries", torch.zeros(capacity, choices))
         for name in ("visits", "settled_visits", "log_prospects", "blurs"):
             self.register_buffer(name, torch.zeros(capacity))
         self.register_buffer("reach", torch.tensor(MIN_REACH))
+        # For the latest steps, how long they were, how far from a place they ended, and their blur.
+        self.spans = Ring(GRAIN_ROWS, 3)
         wide = size > MAX_FEATURES
         self.register_buffer(
             "projection", torch.randn(size, MAX_FEATURES) / MAX_FEATURES**0.5 if wide else None
@@ -58,15 +69,26 @@ class Atlas(nn.Module):
         self.index = Neighbours(capacity, min(size, MAX_FEATURES), rank=1)
         self.routes = Routes(capacity)
         # Steps with an end out of every place's reach, which wait for the next refresh.
-        self.strays = Ring(capacity // 4, 2 * size)
+        self.strays = Ring(capacity // 4, sum(self._widths))
 
-    def forward(self, obs: Tensor, next_obs: Tensor, metric: Metric, counted: Tensor | None) -> Reading:
-        """Read `[rows, size]` steps, and remember those that are `counted`."""
-        place, distance = self._locate_ends(torch.stack([obs, next_obs]), metric)
+    def forward(
+        self,
+        obs: Tensor,
+        next_obs: Tensor,
+        metric: Metric,
+        counted: Tensor | None,
+        chosen: Tensor | None = None,
+    ) -> Reading:
+        """Read `[rows, size]` steps, and remember those `counted`. `chosen` has their discrete actions."""
+        chosen = obs[:, :0] if chosen is None else chosen
+        place, distance, unforgiven, points = self._locate_ends(torch.stack([obs, next_obs]), metric)
         if counted is not None:
+            if chosen.shape[1]:
+                length = (points[1, :, :-1] - points[0, :, :-1]).norm(dim=-1)
+                self.spans.add(torch.stack([length, unforgiven[1], points[1, :, -1]], 1), counted)
             known = distance.amax(0) <= self.reach
-            self._count(place, counted & known)
-            self.strays.add(torch.cat([obs, next_obs], 1), counted & ~known)
+            self._count(place, chosen, counted & known)
+            self.strays.add(torch.cat([obs, next_obs, chosen], 1), counted & ~known)
         visits = self.settled_visits[place] * (self.reach / distance).clamp(max=1) ** FALLOFF
         log_rarity = _log_rarity(visits)
         before, after = torch.maximum(self.log_prospects[place], log_rarity)
@@ -74,52 +96,76 @@ class Atlas(nn.Module):
 
     def refresh(self, metric: Metric, random: Randomness) -> None:
         """Make room for the strays where places crowd, and work out the prospects again."""
-        ends = self.strays.rows[:-1].unflatten(1, (2, -1)).transpose(0, 1)
+        least = self._least_reach()
+        *both, chosen = self.strays.rows[:-1].split(self._widths, 1)
+        ends = torch.stack(both)
         waiting = torch.arange(ends.shape[1], device=ends.device) < self.strays.held()
         points, arrivals = self._features(self.places, metric), self._features(ends[1], metric)
 
         loneliness, newcomers = self._loneliness(points, arrivals, waiting).sort(descending=True)
         slots, heirs, gaps = self._most_crowded(points, random)
-        self.reach.copy_((MARGIN * gaps[len(gaps) // 16]).clamp(min=MIN_REACH))
-        taken = loneliness > (MARGIN * gaps).clamp(min=MIN_REACH)
-        self._merge(slots, heirs, taken | (gaps < MIN_REACH))
+        self.reach.copy_((MARGIN * gaps[len(gaps) // 16]).clamp(min=least))
+        taken = loneliness > (MARGIN * gaps).clamp(min=least)
+        self._merge(slots, heirs, taken | (gaps < least))
         for store, rows in ((self.places, ends[1]), (points, arrivals)):
             store[slots] = torch.where(taken[:, None], rows[newcomers], store[slots])
         self._hold(points, (self.visits > 0).index_put_((slots,), taken, accumulate=True))
-        self._count(self._locate_ends(ends, metric)[0], waiting)
+        self._count(self._locate_ends(ends, metric)[0], chosen, waiting)
         self.strays.clear()
 
         self.settled_visits.copy_(self.visits)
-        worth = torch.where(self.visits > 0, _log_rarity(self.visits), -torch.finfo(points.dtype).max)
+        worth = torch.where(self.visits > 0, _log_rarity(self._wear()), -torch.finfo(points.dtype).max)
         self.log_prospects.copy_(self.routes.prospects(worth, self.visits))
+
+    def _least_reach(self) -> Tensor:
+        """What keeps noisy readings of one state in one place. Only discrete actions repeat a state.
+
+        Without noise, some steps go nowhere or some end right on a place. With it, none does either.
+        """
+        spans = self.spans.rows[:-1]
+        held = torch.arange(GRAIN_ROWS, device=spans.device) < self.spans.held()
+        low = torch.where(held[:, None], spans.nan_to_num(posinf=0), torch.nan).nanquantile(GRAIN_QUANTILE, 0)
+        return (GRAIN_FACTOR * low[:2].amin() - low[2]).nan_to_num_(0).clamp_(min=MIN_REACH)
+
+    def _wear(self) -> Tensor:
+        """A dead end is rare too. What tells a frontier from it is an action still to be tried."""
+        choices = self.tries.shape[1]
+        return choices * self.tries.amin(1) + WEAR * self.visits if choices else self.visits
 
     def _features(self, obs: Tensor, metric: Metric) -> Tensor:
         """Coordinates, and the blur as a last column."""
         columns, blur = metric(obs)
         return torch.cat(
-            [columns if self.projection is None else columns @ self.projection, blur[..., None]], -1
+            [
+                columns if self.projection is None else columns @ self.projection,
+                blur[..., None],
+            ],
+            -1,
         )
 
     def _hold(self, points: Tensor, present: Tensor) -> None:
         self.index.hold(points[:, :-1], present)
         self.blurs.copy_(points[:, -1])
 
-    def _locate(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The nearest place to each row and its distance, which is infinite while there is none.
+    def _locate(self, features: Tensor) -> tuple[Tensor, ...]:
+        """The nearest place to each row, and its distance less the blur and whole, infinite if there is none.
 
         Only the blur that both have is forgiven, or a noisy place would pass for a quiet one far away.
         """
         place, distance = (found.flatten() for found in self.index.nearest(features[:, :-1]))
-        return place, (distance - features[:, -1].minimum(self.blurs[place])).relu_()
+        return place, (distance - features[:, -1].minimum(self.blurs[place])).relu_(), distance
 
-    def _locate_ends(self, ends: Tensor, metric: Metric) -> tuple[Tensor, Tensor]:
-        """`_locate` for the `[2, rows, size]` observations before and after steps."""
-        place, distance = on_distinct_rows(
-            lambda obs: self._locate(self._features(obs, metric)), ends.flatten(0, 1)
-        )
-        return place.view(2, -1), distance.view(2, -1)
+    def _locate_ends(self, ends: Tensor, metric: Metric) -> list[Tensor]:
+        """`_locate`, and then the features, of the `[2, rows, size]` observations around steps."""
 
-    def _count(self, place: Tensor, counted: Tensor) -> None:
+        def locate(obs: Tensor) -> tuple[Tensor, ...]:
+            features = self._features(obs, metric)
+            return *self._locate(features), features
+
+        return [found.unflatten(0, (2, -1)) for found in on_distinct_rows(locate, ends.flatten(0, 1))]
+
+    def _count(self, place: Tensor, chosen: Tensor, counted: Tensor) -> None:
+        self.tries.index_add_(0, place[0], chosen * counted[:, None])
         self.visits.index_add_(0, place[1], counted.float())
         self.routes.add(place[0], place[1], counted.float())
 
@@ -149,13 +195,15 @@ class Atlas(nn.Module):
         draw = random.uniform(capacity)
         slots = (draw + torch.where(empty, 1, 2 * (twin | (draw > 15 / 16)))).topk(capacity // 4).indices
         self._hold(points, (~empty).index_fill_(0, slots, False))
-        heirs, gaps = on_distinct_rows(self._locate, points[slots])
+        heirs, gaps, _ = on_distinct_rows(self._locate, points[slots])
         gaps, order = torch.where(empty[slots], 0, gaps).sort(stable=True)
         return slots[order], heirs[order], gaps
 
     def _merge(self, slots: Tensor, heirs: Tensor, leaving: Tensor) -> None:
         visits = self.visits[slots] * leaving
         self.visits.index_add_(0, slots, -visits).index_add_(0, heirs, visits)
+        tries = self.tries[slots] * leaving[:, None]
+        self.tries.index_add_(0, slots, -tries).index_add_(0, heirs, tries)
         self.routes.merge(slots, torch.where(visits > 0, heirs, slots))
 
 

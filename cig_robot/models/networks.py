@@ -74,8 +74,10 @@ class GaussianEnsemble(Ensemble):
         _, bias = self.layers()[-1]
         bias[..., outputs:] = -1
 
-    def predict(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        mean, log_var = self(x).chunk(2, -1)
+    def predict(self, x: Tensor, *, central: bool = False) -> tuple[Tensor, Tensor]:
+        """Means and log-variances of the members, or of one `central` network with their mean weights."""
+        weights = self.weights.mean(0, keepdim=True) if central else self.weights
+        mean, log_var = perceptrons(x, weights, self.layout).chunk(2, -1)
         # A clamp, with a much cheaper gradient.
         return mean, nn.functional.hardtanh(log_var, -math.inf, 20)
 

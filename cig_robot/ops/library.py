@@ -62,13 +62,9 @@ def _choose_operation(tensors: tuple[Tensor | None, ...]) -> Callable[..., Tenso
 
 
 def _is_intercepted() -> bool:
-    """Whether a compiler, tracer, mode, transform or profiler needs to see the operation."""
     return (
-        torch.compiler.is_compiling()
-        or torch._C._is_tracing()
+        selection.is_traced()
         or torch._C._is_torch_function_mode_enabled()
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._are_functorch_transforms_active()
         or torch.autograd._profiler_enabled()
     )
 

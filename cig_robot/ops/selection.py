@@ -58,15 +58,19 @@ def uses_cuda_kernel(device_index: int) -> bool:
     return kernels.cuda_runs_on(device_index)
 
 
-def addressable(*tensors: torch.Tensor) -> bool:
-    """Whether a CPU kernel may take these by address: float32 that no compiler or transform is following."""
+def is_traced() -> bool:
+    """Whether a compiler, tracer, dispatch mode or transform is following torch's operations."""
     return (
-        not torch.compiler.is_compiling()
-        and all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in tensors)
-        and not torch.jit.is_tracing()
-        and not torch._C._are_functorch_transforms_active()
-        and not torch._C._len_torch_dispatch_stack()
+        torch.compiler.is_compiling()
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._are_functorch_transforms_active()
     )
+
+
+def addressable(*tensors: torch.Tensor) -> bool:
+    """Whether a float32 CPU kernel may take these by address, behind torch's back."""
+    return not is_traced() and all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in tensors)
 
 
 def why_no_kernel(device: torch.device) -> str:

@@ -21,8 +21,9 @@ from cig_robot.settings import PPOSettings
 from cig_robot.settings.batches import batch_rows
 from cig_robot.spaces import Levers
 
-TASK = 0
+TASK, BONUS = 0, 1
 MIN_SEARCHING = 0.1
+MAX_RATE_GAIN = 3
 # Adam sizes the Q head's steps anyway. A small weight keeps its gradient from using up the clipping norm.
 Q_LOSS_WEIGHT = 0.01
 FIGURES = ("policy_loss", "value_loss", "q_loss", "kl")
@@ -58,13 +59,17 @@ class PPO(nn.Module):
         self.random = Randomness(device)
         self.task_unit = TaskUnit(settings.gamma, policy.actions.count)
         self.wins = Wins()
-        self.actor_optimiser = Optimiser(policy.parameters(), settings.learning_rate, settings.max_grad_norm)
-        self.critic_optimiser = Optimiser(critic.parameters(), settings.learning_rate, settings.max_grad_norm)
         self.kind = kind = settings.continuous if isinstance(policy.actions, Levers) else settings.discrete
+        self.actor_optimiser = Optimiser(policy.parameters(), kind.learning_rate, settings.max_grad_norm)
+        self.critic_optimiser = Optimiser(critic.parameters(), kind.learning_rate, settings.max_grad_norm)
         self.gammas = torch.tensor([settings.gamma, kind.bonus_gamma], device=device)
         self.lambdas = torch.tensor([settings.gae_lambda, kind.bonus_lambda], device=device)
         self.to(device)
         ranks.copy_first_(self.parameters())
+
+    def trust_planned_bonus(self) -> None:
+        """Its reward already says which step leads on, and a long horizon would only add noise to that."""
+        self.gammas[BONUS], self.lambdas[BONUS] = self.settings.planned_gamma, self.settings.planned_lambda
 
     @torch.no_grad()
     def appraise(self, rollout: Rollout) -> Appraisal:
@@ -133,7 +138,7 @@ class PPO(nn.Module):
         self.policy.normaliser.add(rollout.obs[:-1], valid)
         self.policy.normaliser.refresh()
         means = dict(zip(FIGURES, ranks.mean_(torch.stack(figures).mean(0)), strict=True))
-        if settings.target_kl:
+        if self.kind.target_kl:
             self._adapt_rate(means["kl"])
         return means | {"entropy": seen.entropy, "learning_rate": self.actor_optimiser.learning_rate.clone()}
 
@@ -144,9 +149,9 @@ class PPO(nn.Module):
 
     def _adapt_rate(self, kl: Tensor) -> None:
         """No fixed rate suits both four discrete actions and twelve continuous ones."""
-        start = self.settings.learning_rate
-        change = (self.settings.target_kl / kl.clamp(min=1e-8)).pow(0.25).clamp(0.7, 1.2)
-        self.actor_optimiser.learning_rate.mul_(change).clamp_(start / 100, start * 3)
+        start = self.kind.learning_rate
+        change = (self.kind.target_kl / kl.clamp(min=1e-8)).pow(0.25).clamp(0.7, 1.2)
+        self.actor_optimiser.learning_rate.mul_(change).clamp_(start / 100, start * MAX_RATE_GAIN)
 
     @torch.enable_grad()
     def _step(self, rows: _Rows, searching: Tensor) -> Tensor:

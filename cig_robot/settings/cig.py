@@ -18,6 +18,8 @@ class CIGSettings(LearnedSettings):
     replay_size: Rows = 131_072
     members: Annotated[int, Range(2, 32)] = 3
     """World models in the ensemble."""
+    novelty: Literal["information", "bound", "none"] = "information"
+    """The members' mutual information, the expression of the paper's section 3.4, or a novelty of 1."""
     estimator: Literal["moment", "bhattacharyya", "kl"] = "moment"
     """Estimator of the mixture's entropy."""
     mean_loss: Literal["squared", "likelihood"] = "squared"

@@ -21,6 +21,10 @@ class PolicySettings(Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class ActionKindSettings(Checked):
+    learning_rate: Positive
+    """The critic's rate, and the one that the actor starts with."""
+    target_kl: Weight
+    """The actor's rate adapts, up to 3 times its start, to move the policy this far. 0 fixes the rate."""
     bonus_gamma: Discount
     """Discount of the bonus."""
     bonus_lambda: Share
@@ -31,10 +35,22 @@ class ActionKindSettings(Checked):
     """Weight of the loss that keeps every discrete action possible, and continuous means in bounds."""
 
 
-DISCRETE = ActionKindSettings(bonus_gamma=0.96, bonus_lambda=0.78, entropy_weight=0.0, saturation_weight=0.1)
+DISCRETE = ActionKindSettings(
+    learning_rate=2e-3,
+    target_kl=0.03,
+    bonus_gamma=0.96,
+    bonus_lambda=0.78,
+    entropy_weight=0.0,
+    saturation_weight=0.1,
+)
 # Contact pays within a few steps. An entropy bonus would widen the noise until no task is done precisely.
 CONTINUOUS = ActionKindSettings(
-    bonus_gamma=0.95, bonus_lambda=0.85, entropy_weight=0.0, saturation_weight=1.0
+    learning_rate=1e-3,
+    target_kl=0.02,
+    bonus_gamma=0.95,
+    bonus_lambda=0.85,
+    entropy_weight=0.0,
+    saturation_weight=1.0,
 )
 
 
@@ -47,13 +63,13 @@ class PPOSettings(Checked):
     epochs: Annotated[int, Range(1, 1000)] = 2
     minibatch_size: BatchRows = 0
     """Rows in each gradient step. 0 follows the rollout: 256 for 2,048 rows, 512 for 4,096."""
-    learning_rate: Positive = 1e-3
-    """The critic's rate, and the one that the actor starts with."""
-    target_kl: Weight = 0.02
-    """The actor's rate adapts, up to 3 times its start, to move the policy this far. 0 fixes the rate."""
     gamma: Discount = 0.99
     """Discount of the task's reward."""
     gae_lambda: Share = 0.95
+    planned_gamma: Discount = 0.8
+    """bonus_gamma for a bonus that plans the way itself, as CIG does when actions are discrete."""
+    planned_lambda: Share = 0.5
+    """bonus_lambda for such a bonus."""
     clip: Positive = 0.2
     """How far the probability ratio may move from 1 before it stops paying."""
     max_grad_norm: Positive = 1.0

@@ -20,17 +20,19 @@ from cig_robot.training.loop import deferred_signals
 log = logging.getLogger(__name__)
 
 
-def run_study(definition: str | Path, out: Path | None = None, *, jobs: int = 0, shard: str = "1/1") -> Path:
+def run_study(
+    definition: str | Path, out: Path | None = None, *, jobs: int = 0, shard: str = "1/1", quick: bool = False
+) -> Path:
     """Train the runs that `out` has no record of, `jobs` at a time, and return the report's path.
 
     `definition` is a TOML file, or the name of one that comes with cig-robot. `out` is studies/NAME by
     default, and `jobs=0` uses every core. `shard="I/N"` trains one of N parts, which may run at once.
-    A script must call this under `if __name__ == "__main__":`.
+    `quick` runs the definition's rough version. A script must call this under `if __name__ == "__main__":`.
     """
     if jobs < 0:
         raise InputError(f"'jobs' must be at least 0, not {jobs}.")
     part = Shard.parse(shard)
-    study = read_study(definition)
+    study = read_study(definition, quick=quick)
     out = _folder(study, out)
     trials = part.of(study.trials)
     failures: list[tuple[Trial, Failure]] = []
@@ -57,9 +59,9 @@ def run_study(definition: str | Path, out: Path | None = None, *, jobs: int = 0,
     return report
 
 
-def report_study(definition: str | Path, out: Path | None = None) -> Path:
+def report_study(definition: str | Path, out: Path | None = None, *, quick: bool = False) -> Path:
     """Write the report from the runs recorded so far, and train nothing. The study may be running."""
-    study = read_study(definition)
+    study = read_study(definition, quick=quick)
     out = _folder(study, out)
     if not (out / RECORDS_NAME).exists():
         raise InputError(f"{out} has no {RECORDS_NAME}: no run of this study has finished there.")
@@ -93,7 +95,7 @@ def _check_by_trying(study: Study, pool: Pool, signals: Sequence[int]) -> None:
             known |= outcome
         if signals:
             raise Stopped("Stopped before any run began.", signals[0])
-        for figure in study.definition.figures:
+        for figure in (figure for grid in study.grids for figure in grid.part.figures):
             if figure not in known:
                 remedy = suggestion(figure, sorted(known))
                 raise InputError(f"None of these environments reports the figure '{figure}'. {remedy}")

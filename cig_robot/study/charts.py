@@ -11,7 +11,7 @@ from cig_robot.study.results import Results
 
 def draw_finals(results: Results, name: str, path: Path) -> None:
     """Each method's mean and interval, above a tick for each seed."""
-    environments, methods = results.environments_with(name), results.study.methods
+    environments, methods = results.environments_with(name), results.grid.methods
     with drawing.picture(path) as figure:
         (panels,) = drawing.panels(figure, len(environments), height=1.1 + 0.33 * len(methods))
         for environment, axes in zip(environments, panels, strict=True):

@@ -20,17 +20,26 @@ SHIPPED = Path(__file__).parent / "definitions"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Definition(Checked):
-    """The file's keys."""
+class Part(Checked):
+    """The keys of one grid."""
 
+    title: str = ""
     description: str = ""
     seeds: tuple[Annotated[int, Range(0, 2**32 - 1)], ...] = ()
     environments: tuple[object, ...] = ()
     bonuses: tuple[object, ...] = ()
     figures: tuple[str, ...] = ("coverage",)
     reference: str = ""
-    keep_checkpoints: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition(Part):
+    """The file's keys. Each of its `parts` changes some of them, and so does `quick`."""
+
+    keep_checkpoints: bool = False
+    parts: tuple[dict[str, Any], ...] = ()
+    quick: dict[str, Any] = field(default_factory=dict)
 
 
 class Trial(NamedTuple):
@@ -46,56 +55,77 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Study:
-    path: Path
-    definition: Definition
+class Grid:
+    part: Part
     environments: list[str]
     methods: list[str]
     controls: dict[str, str]
     """For an environment, the one that it is compared with."""
     trials: list[Trial]
-    """Seeds come outermost, so that a study that is stopped early is balanced."""
-
-    @property
-    def name(self) -> str:
-        return self.path.stem
 
 
-def read_study(source: str | Path) -> Study:
+@dataclass(frozen=True)
+class Study:
+    path: Path
+    name: str
+    definition: Definition
+    grids: list[Grid]
+    trials: list[Trial]
+    """The distinct runs. Seeds come outermost, so that a study that is stopped early is balanced."""
+
+
+def read_study(source: str | Path, *, quick: bool = False) -> Study:
     """`source` is a TOML file, or the name of a shipped one."""
     path = _find(source)
     table = read_toml(path)
     with naming(str(path)):
         definition = Definition().changed(table)
-        environments = _read_axis("environments", definition.environments, "env")
-        methods = _read_axis("bonuses", definition.bonuses, "bonus")
-        controls = {
-            label: entry.pop("control") for label, entry in environments.items() if "control" in entry
-        }
-        _check_list("seeds", definition.seeds)
-        _check_list("figures", definition.figures)
-        if definition.reference:
-            _check_label("reference", definition.reference, methods)
-        for label, control in controls.items():
-            with naming(f"environments entry '{label}'"):
-                _check_label("control", control, [other for other in environments if other != label])
+        if quick and not definition.quick:
+            raise InputError(
+                "There is no [quick] table, which gives the seeds and settings of a rough version."
+            )
+        shared = Part(**{entry.name: getattr(definition, entry.name) for entry in dataclasses.fields(Part)})
+        grids = []
+        for number, changes in enumerate(definition.parts or [{}], 1):
+            with naming(f"part {number}") if definition.parts else contextlib.nullcontext():
+                part = shared.changed({"title": f"Part {number}", "description": "", **changes})
+                grids.append(_lay_out(part.changed(definition.quick) if quick else part))
 
-        with naming("[settings]"):
-            base = _changed(Settings(threads=1, eval_every=0), definition.settings)
-        cells = {}
-        for environment, place in environments.items():
-            with naming(f"environments entry '{environment}'"):
-                placed = _changed(base, place)
-            for method, changes in methods.items():
-                with naming(f"bonuses entry '{method}'"):
-                    cells[environment, method] = _changed(placed, changes)
+    by_turn = [(grid.part.seeds.index(trial.settings.seed), trial) for grid in grids for trial in grid.trials]
+    distinct: dict[str, Trial] = {}
+    for _, trial in sorted(by_turn, key=lambda pair: pair[0]):
+        distinct.setdefault(trial.key, trial)
+    return Study(path, path.stem + ("-quick" if quick else ""), definition, grids, list(distinct.values()))
+
+
+def _lay_out(part: Part) -> Grid:
+    environments = _read_axis("environments", part.environments, "env")
+    methods = _read_axis("bonuses", part.bonuses, "bonus")
+    controls = {label: entry.pop("control") for label, entry in environments.items() if "control" in entry}
+    _check_list("seeds", part.seeds)
+    _check_list("figures", part.figures)
+    if part.reference:
+        _check_label("reference", part.reference, methods)
+    for label, control in controls.items():
+        with naming(f"environments entry '{label}'"):
+            _check_label("control", control, [other for other in environments if other != label])
+
+    with naming("[settings]"):
+        base = _changed(Settings(threads=1, eval_every=0), part.settings)
+    cells = {}
+    for environment, place in environments.items():
+        with naming(f"environments entry '{environment}'"):
+            placed = _changed(base, place)
+        for method, changes in methods.items():
+            with naming(f"bonuses entry '{method}'"):
+                cells[environment, method] = _changed(placed, changes)
 
     trials = []
-    for seed in definition.seeds:
+    for seed in part.seeds:
         for labels, settings in cells.items():
             seeded = settings.changed({"seed": seed})
             trials.append(Trial(*labels, seeded, fingerprint(seeded)))
-    return Study(path, definition, list(environments), list(methods), controls, trials)
+    return Grid(part, list(environments), list(methods), controls, trials)
 
 
 def fingerprint(settings: Settings) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 
 from cig_robot.runs.folder import replacing
@@ -21,26 +21,32 @@ _MISSING = "–"
 def write_report(study: Study, out: Path, failures: Sequence[tuple[Trial, Failure]]) -> Path:
     path = out / "report.md"
     with shared_files(out):
-        results = Results(study, read_records(out / RECORDS_NAME))
-        blocks = [*_opening(results), *_failures(failures)]
-        for figure in study.definition.figures:
-            blocks += _section(results, figure, out)
+        records = read_records(out / RECORDS_NAME)
+        blocks = [*_opening(study, records.keys()), *_failures(failures)]
+        for number, grid in enumerate(study.grids, 1):
+            if study.definition.parts:
+                blocks += filter(None, [f"# {_text(grid.part.title)}", _text(grid.part.description)])
+            for figure in grid.part.figures:
+                stem = (
+                    "plots/" + (f"{number}-" if study.definition.parts else "") + re.sub(r"\W", "-", figure)
+                )
+                blocks += _section(Results(grid, records), figure, out, stem)
         with replacing(path) as file:
             file.write("\n\n".join(blocks).encode() + b"\n")
     return path
 
 
-def _opening(results: Results) -> Iterator[str]:
-    study = results.study
-    yield f"# {_text(study.name)}"
+def _opening(study: Study, recorded: Set[str]) -> Iterator[str]:
+    yield f"# {_text(study.definition.title or study.name)}"
     if study.definition.description:
         yield _text(study.definition.description)
-    partial = "" if results.finished == len(study.trials) else "**This study is not complete.** "
-    seeds = ", ".join(map(str, study.definition.seeds))
-    yield f"{partial}{results.finished:,} of {len(study.trials):,} runs have finished. Seeds: {seeds}."
+    finished = sum(trial.key in recorded for trial in study.trials)
+    partial = "" if finished == len(study.trials) else "**This study is not complete.** "
+    seeds = ", ".join(dict.fromkeys(str(trial.settings.seed) for trial in study.trials))
+    yield f"{partial}{finished:,} of {len(study.trials):,} runs have finished. Seeds: {seeds}."
     yield "A cell holds the mean over seeds, its 95% bootstrap interval, and the number of seeds."
-    if results.stale:
-        yield f"Records left out because no run of the study has their settings now: {results.stale:,}."
+    if stale := len(recorded) - finished:
+        yield f"Records left out because no run of the study has their settings now: {stale:,}."
 
 
 def _failures(failures: Sequence[tuple[Trial, Failure]]) -> Iterator[str]:
@@ -52,8 +58,8 @@ def _failures(failures: Sequence[tuple[Trial, Failure]]) -> Iterator[str]:
             yield "\n".join(f"    {line}" for line in failure.details.splitlines())
 
 
-def _section(results: Results, figure: str, out: Path) -> Iterator[str]:
-    study, reference = results.study, results.study.definition.reference
+def _section(results: Results, figure: str, out: Path, stem: str) -> Iterator[str]:
+    grid, reference = results.grid, results.grid.part.reference
     yield f"## {_text(title(figure))}"
     environments = results.environments_with(figure)
     if not environments:
@@ -67,7 +73,7 @@ def _section(results: Results, figure: str, out: Path) -> Iterator[str]:
         return paired_differences(final(environment, method), final(environment, reference))
 
     def above_control(environment: str, method: str) -> BySeed:
-        return paired_differences(final(environment, method), final(study.controls[environment], method))
+        return paired_differences(final(environment, method), final(grid.controls[environment], method))
 
     def table(
         methods: Sequence[str], columns: Mapping[str, str], values: Callable[[str, str], BySeed], sign: str
@@ -82,30 +88,29 @@ def _section(results: Results, figure: str, out: Path) -> Iterator[str]:
         return _table(headings, cells)
 
     plain = {environment: environment for environment in environments}
-    yield table(study.methods, plain, final, "")
-    if reference and (others := [method for method in study.methods if method != reference]):
+    yield table(grid.methods, plain, final, "")
+    if reference and (others := [method for method in grid.methods if method != reference]):
         yield f"### Difference from {_text(reference)}, paired by seed"
         yield table(others, plain, above_reference, "+")
-    if pairs := {name: f"{name} − {control}" for name, control in study.controls.items() if name in plain}:
+    if pairs := {name: f"{name} − {control}" for name, control in grid.controls.items() if name in plain}:
         yield "### Difference from the control environment, paired by seed"
-        yield table(study.methods, pairs, above_control, "+")
+        yield table(grid.methods, pairs, above_control, "+")
 
     curves = {
         environment: {
-            method: curve for method in study.methods if (curve := results.curve(figure, environment, method))
+            method: curve for method in grid.methods if (curve := results.curve(figure, environment, method))
         }
         for environment in environments
     }
-    if figure == "coverage" and len(study.methods) > 1:
+    if figure == "coverage" and len(grid.methods) > 1:
         yield "### Steps to reach the final coverage of the best other method"
-        rows = {method: [_race(method, rivals) for rivals in curves.values()] for method in study.methods}
+        rows = {method: [_race(method, rivals) for rivals in curves.values()] for method in grid.methods}
         yield _table(environments, rows)
 
-    stem = "plots/" + re.sub(r"\W", "-", figure)
     draw_finals(results, figure, out / f"{stem}.png")
     yield f"![Final values]({stem}.png)"
     if any(curves.values()):
-        draw_curves(curves, study.methods, figure, out / f"{stem}-curves.png")
+        draw_curves(curves, grid.methods, figure, out / f"{stem}-curves.png")
         yield f"![Learning curves]({stem}-curves.png)"
 
 

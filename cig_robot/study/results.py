@@ -1,9 +1,9 @@
-"""The records that belong to a study as it is now defined, by environment and method."""
+"""The records that belong to a grid as it is now defined, by environment and method."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
-from cig_robot.study.definition import Study
+from cig_robot.study.definition import Grid
 from cig_robot.study.estimates import MeanCurve, mean_curve
 from cig_robot.study.figures import display_scale
 from cig_robot.study.records import Record
@@ -12,12 +12,10 @@ from cig_robot.study.records import Record
 class Results:
     """Figures come in the units that are shown: shares are percentages."""
 
-    def __init__(self, study: Study, records: Mapping[str, Record]) -> None:
-        self.study = study
-        self.finished = sum(trial.key in records for trial in study.trials)
-        self.stale = len(records.keys() - {trial.key for trial in study.trials})
+    def __init__(self, grid: Grid, records: Mapping[str, Record]) -> None:
+        self.grid = grid
         self._cells: dict[tuple[str, str], list[Record]] = defaultdict(list)
-        for trial in study.trials:
+        for trial in grid.trials:
             if trial.key in records:
                 self._cells[trial.environment, trial.method].append(records[trial.key])
 
@@ -37,6 +35,6 @@ class Results:
     def environments_with(self, figure: str) -> list[str]:
         return [
             environment
-            for environment in self.study.environments
-            if any(self.final(figure, environment, method) for method in self.study.methods)
+            for environment in self.grid.environments
+            if any(self.final(figure, environment, method) for method in self.grid.methods)
         ]

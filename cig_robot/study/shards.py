@@ -26,11 +26,8 @@ class Shard(NamedTuple):
         return cls((int(found[1]) - 1) % int(found[2]), int(found[2]))
 
     def of(self, trials: Sequence[Trial]) -> list[Trial]:
-        """This part of the distinct runs. It does not depend on which have finished."""
-        distinct: dict[str, Trial] = {}
-        for trial in trials:
-            distinct.setdefault(trial.key, trial)
-        return list(distinct.values())[self.position :: self.parts]
+        """This part of a study's runs. It does not depend on which have finished."""
+        return list(trials[self.position :: self.parts])
 
 
 def shared_files(out: Path) -> filelock.BaseFileLock:

@@ -44,6 +44,8 @@ class Trainer:
             self.critic = Critic(policy.observations, settings.policy.hidden, policy.actions.size)
             self.ppo = PPO(policy, self.critic, settings.ppo, device)
             self.bonus = make_bonus(settings, *spaces, device, env.observation_names)
+        if self.bonus is not None and self.bonus.plans_ahead:
+            self.ppo.trust_planned_bonus()
         for label in policy.observations.skipped:
             log.warning("Skipping %s, which is text.", label)
         self.episodes = Episodes(env.num_envs, EPISODE_WINDOW).to(device)

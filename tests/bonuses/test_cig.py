@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from cig_robot import CIG
+from cig_robot.models.bound import paper_bound
 from cig_robot.settings import PAPER
 
 SMALL = {"hidden": (32, 32), "passes": 8, "places": 256}
@@ -119,3 +120,29 @@ def test_each_option_gives_rewards(teach, rollout, changes):
     reward = teach(CIG(6, 2, **changes), 3).score(*rollout())
     assert reward.isfinite().all()
     assert reward.std() > 0
+
+
+def test_the_papers_bound_is_the_expectation_that_it_states():
+    normal = torch.distributions.Normal
+    mean, std = torch.randn(4, 3, dtype=torch.float64), torch.rand(4, 3, dtype=torch.float64) + 0.7
+    members, central = normal(mean[:3, None], std[:3, None]), normal(mean[3], std[3])
+    draws = members.sample((20_000,)).reshape(-1, 3)
+    sampled = (central.log_prob(draws) - members.log_prob(draws).mean(0)).mean(0)
+    exact = paper_bound(mean[:3], std[:3] ** 2, mean[3:], std[3:] ** 2)
+    torch.testing.assert_close(exact, sampled, atol=0.03, rtol=0.02)
+
+
+def test_the_bound_passes_through_the_mean_of_the_weights(rollout):
+    bonus = CIG(6, 2, settings=PAPER, novelty="bound")
+    assert bonus.score(*rollout()).max() > 0
+    bonus.ensemble.weights.data[1:] = bonus.ensemble.weights.data[:1]
+    assert bonus.score(*rollout()).max() < 1e-6
+
+
+def test_without_novelty_the_new_pays_what_the_known_does(teach, rollout):
+    bonus = teach(CIG(6, 2, **SMALL, novelty="none", progress_weight=0, gate=False), 3)
+    assert (
+        bonus.score(*rollout(centre=3.0)).unique().tolist()
+        == bonus.score(*rollout()).unique().tolist()
+        != [0]
+    )

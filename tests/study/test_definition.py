@@ -24,6 +24,20 @@ def test_seeds_are_outermost_and_the_method_has_the_last_word(define):
     assert not any(s.eval_every for s in settings)
 
 
+def test_parts_share_their_runs_and_a_quick_version_changes_them_all(define):
+    parts = [{}, {"environments": ["MazeWorld-v3", "ComboPuzzle"], "bonuses": ["rnd"]}]
+    path = define(seeds=[7, 3], parts=parts, quick={"seeds": [1], "settings": {"steps": 9}})
+    cells = [("MazeWorld-v3", "none"), ("MazeWorld-v3", "rnd"), ("ComboPuzzle", "rnd")]
+    for quick, seeds, steps in ((False, [7, 3], 256), (True, [1], 9)):
+        found = [trial.settings for trial in read_study(path, quick=quick).trials]
+        assert [(s.seed, s.env, s.bonus) for s in found] == [
+            (seed, *cell) for seed in seeds for cell in cells
+        ]
+        assert {(s.steps, s.num_envs) for s in found} == {(steps, 4)}
+    with pytest.raises(InputError, match=r"no \[quick\] table"):
+        read_study(define(), quick=True)
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
@@ -38,6 +52,7 @@ def test_seeds_are_outermost_and_the_method_has_the_last_word(define):
         ({"bonuses": [{"label": "x", "cig": {"gaet": False}}]}, "bonuses entry 'x': In [cig]: Unknown"),
         ({"environments": [{"label": "x", "seed": 1}]}, "environments entry 'x': 'seed' cannot be set"),
         ({"environments": ["a", {"label": "x", "control": "x"}]}, "entry 'x': Unknown control 'x'"),
+        ({"parts": [{}, {"bonuses": ["rndd"]}]}, "part 2: bonuses entry 'rndd'"),
         ({"reference": "rdn"}, "Unknown reference 'rdn'"),
         ({"settings": {"steps": 0}}, "[settings]: 'steps' must be"),
     ],

@@ -68,7 +68,9 @@ def test_a_run_from_pixels_learns_resumes_loads_and_starts_another(env, from_pix
     cig_robot.train(env, resume=run, steps=24, progress=False)
     after = run.read_checkpoint()["trainer"]["modules"]
     kernels = [name for name in before if name.endswith("layers.0.weight")]
-    moved = {name.split(".encoder.networks")[0] for name in kernels if not torch.equal(before[name], after[name])}
+    moved = {
+        name.split(".encoder.networks")[0] for name in kernels if not torch.equal(before[name], after[name])
+    }
     assert (len(kernels), moved) == (3, {"ppo.policy.actor", "ppo.critic.network"})
 
     obs, _ = env().reset()

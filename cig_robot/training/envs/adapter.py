@@ -12,7 +12,7 @@ from cig_envs.core import Core
 from cig_envs.coverage import Coverage
 from cig_envs.nested import to_tensors
 from cig_robot.spaces import action_array
-from cig_robot.training.envs.worlds import FLAGS, Worlds
+from cig_robot.training.envs.worlds import FLAGS, ArrayStep, Worlds, copy_arrays
 
 
 class GymnasiumAdapter(BatchedEnv):
@@ -24,13 +24,19 @@ class GymnasiumAdapter(BatchedEnv):
         self.worlds = worlds
         self.num_envs = worlds.num_envs
         self.device = torch.device(device)
-        self.observation_space, self.action_space, render_fps, self.control_period = worlds.description
-        self.render_fps = render_fps or self.render_fps
+        described = worlds.description
+        self.observation_space, self.action_space = described.observation_space, described.action_space
+        self.render_fps, self.control_period = (
+            described.render_fps or self.render_fps,
+            described.control_period,
+        )
         self.resets_singly = worlds.resets_singly
         self._seed: int | None = None
         self._stream = 0
         self._steps = 0
         self._flags: list[str] = []
+        # Steps until each world's first episode is cut short, or 0.
+        self._until_cut = np.zeros(self.num_envs, dtype=int)
 
     def reset(self, mask: Tensor | None = None, *, seed: int | None = None, stream: int = 0) -> Observation:
         if seed is None and self._seed is None:
@@ -42,6 +48,7 @@ class GymnasiumAdapter(BatchedEnv):
 
     def _reseed(self, seed: int, stream: int, steps: int) -> Observation:
         self._seed, self._stream, self._steps = seed, stream, steps
+        self._until_cut[:] = 0
         # World i takes first + i. Hashing keeps neighbouring seeds from sharing all but one world.
         first = int(np.random.default_rng([seed, stream, steps]).integers(2**31 - self.num_envs))
         return to_tensors(self._seed_worlds(first, layout_seed=seed), self.device)
@@ -54,10 +61,27 @@ class GymnasiumAdapter(BatchedEnv):
             raise RuntimeError("call reset() before step()")
         step = self.worlds.step(action_array(action, self.action_space))
         self._steps += 1
+        if self._until_cut.any():
+            step = self._cut(step)
         # Some environments report a flag only when an episode ends; once seen, it stays.
         self._flags += sorted(step.info.keys() - self._flags)
         info = {name: step.info.get(name, np.zeros_like(step.valid)) for name in self._flags}
         return Step(*to_tensors(step._replace(reward=step.reward.astype(np.float32), info=info), self.device))
+
+    def stagger(self) -> Tensor:
+        limit = self.worlds.description.time_limit
+        if limit and self.resets_singly:
+            self._until_cut = np.arange(self.num_envs) * limit // self.num_envs
+        return torch.from_numpy(self._until_cut > 0).to(self.device)
+
+    def _cut(self, step: ArrayStep) -> ArrayStep:
+        going_on = ~(step.terminated | step.truncated)
+        due = going_on & (self._until_cut == 1)
+        self._until_cut = np.maximum(self._until_cut - 1, 0) * going_on
+        if not due.any():
+            return step
+        step = ArrayStep(*copy_arrays(tuple(step)))
+        return step._replace(obs=self.worlds.reset(due), truncated=step.truncated | due)
 
     def render(self) -> np.ndarray:
         frame = self.worlds.render()

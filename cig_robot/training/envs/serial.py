@@ -30,7 +30,7 @@ class SerialWorlds(Worlds):
         self.num_envs = len(envs)
         first = envs[0]
         dt = first.get_wrapper_attr("dt") if first.has_wrapper_attr("dt") else None
-        self.description = describe(first.observation_space, first.action_space, first.metadata, dt)
+        self.description = describe(first.observation_space, first.action_space, first, dt)
         self._space = self.description.observation_space
         self._warnings = {
             world: counts for world, env in enumerate(envs) if (counts := physics_warnings(env)) is not None

@@ -22,9 +22,7 @@ class VectorWorlds(Worlds):
     def __init__(self, env: VectorEnv) -> None:
         self.env = env
         self.num_envs = env.num_envs
-        self.description = describe(
-            env.single_observation_space, env.single_action_space, env.metadata, _dt(env)
-        )
+        self.description = describe(env.single_observation_space, env.single_action_space, env, _dt(env))
         self._space = self.description.observation_space
         self._mode = autoreset_mode(env)
         # Other vector environments may ignore `reset_mask` and restart every world.

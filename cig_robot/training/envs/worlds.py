@@ -40,6 +40,7 @@ class Description(NamedTuple):
     action_space: gym.Space[Any]
     render_fps: float | None
     control_period: float | None
+    time_limit: int | None
 
 
 class Worlds(ABC):
@@ -65,13 +66,17 @@ class Worlds(ABC):
 
 
 def describe(
-    observation: gym.Space[Any], action: gym.Space[Any], metadata: dict[str, Any], dt: object
+    observation: gym.Space[Any],
+    action: gym.Space[Any],
+    env: gym.Env[Any, Any] | gym.vector.VectorEnv,
+    dt: object,
 ) -> Description:
     return Description(
         batchable_observation_space(observation),
         batchable_action_space(action),
-        metadata.get("render_fps"),
+        env.metadata.get("render_fps"),
         float(dt) if isinstance(dt, Real) else None,
+        env.spec.max_episode_steps if env.spec else None,
     )
 
 
