@@ -25,7 +25,7 @@ ROWS, DRAWS = 256, 64
 
 
 def sampled_information(mean: Tensor, std: Tensor) -> Tensor:
-    """`[rows]` from `[members, rows, channels]`: the mean of log T_k(s′) − log T(s′), for s′ drawn from T_k."""
+    """For each row of `[members, rows, channels]`, the mean of log T_k(s) − log T(s), with s from T_k."""
     members = torch.distributions.Normal(mean, std)
     gains = []
     for _ in range(DRAWS):

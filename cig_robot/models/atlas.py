@@ -85,7 +85,9 @@ class Atlas(nn.Module):
         if counted is not None:
             if chosen.shape[1]:
                 length = (points[1, :, :-1] - points[0, :, :-1]).norm(dim=-1)
-                self.spans.add(torch.stack([length, unforgiven[1], points[1, :, -1]], 1), counted)
+                self.spans.add(
+                    torch.stack([length, unforgiven[1].nan_to_num(posinf=0), points[1, :, -1]], 1), counted
+                )
             known = distance.amax(0) <= self.reach
             self._count(place, chosen, counted & known)
             self.strays.add(torch.cat([obs, next_obs, chosen], 1), counted & ~known)
@@ -124,7 +126,7 @@ class Atlas(nn.Module):
         """
         spans = self.spans.rows[:-1]
         held = torch.arange(GRAIN_ROWS, device=spans.device) < self.spans.held()
-        low = torch.where(held[:, None], spans.nan_to_num(posinf=0), torch.nan).nanquantile(GRAIN_QUANTILE, 0)
+        low = torch.where(held[:, None], spans, torch.nan).nanquantile(GRAIN_QUANTILE, 0)
         return (GRAIN_FACTOR * low[:2].amin() - low[2]).nan_to_num_(0).clamp_(min=MIN_REACH)
 
     def _wear(self) -> Tensor:

@@ -4,7 +4,7 @@ from torch import Tensor
 
 
 def paper_bound(mean: Tensor, variance: Tensor, central_mean: Tensor, central_variance: Tensor) -> Tensor:
-    """E[log T̄(s′) − mean_k log T_k(s′)] for each channel, exactly, with s′ drawn from the members' mixture.
+    """E[log T̄(s') − mean_k log T_k(s')] for each channel, exactly, with s' drawn from the members' mixture.
 
     `mean` and `variance` are the members', `[K, ...]`. The central ones are T̄'s: what the network with the
     mean of their parameters predicts.

@@ -60,8 +60,9 @@ class PPO(nn.Module):
         self.task_unit = TaskUnit(settings.gamma, policy.actions.count)
         self.wins = Wins()
         self.kind = kind = settings.continuous if isinstance(policy.actions, Levers) else settings.discrete
-        self.actor_optimiser = Optimiser(policy.parameters(), kind.learning_rate, settings.max_grad_norm)
-        self.critic_optimiser = Optimiser(critic.parameters(), kind.learning_rate, settings.max_grad_norm)
+        self._first_rate, self._target_kl = kind.pace * settings.learning_rate, kind.pace * settings.target_kl
+        self.actor_optimiser = Optimiser(policy.parameters(), self._first_rate, settings.max_grad_norm)
+        self.critic_optimiser = Optimiser(critic.parameters(), self._first_rate, settings.max_grad_norm)
         self.gammas = torch.tensor([settings.gamma, kind.bonus_gamma], device=device)
         self.lambdas = torch.tensor([settings.gae_lambda, kind.bonus_lambda], device=device)
         self.to(device)
@@ -138,7 +139,7 @@ class PPO(nn.Module):
         self.policy.normaliser.add(rollout.obs[:-1], valid)
         self.policy.normaliser.refresh()
         means = dict(zip(FIGURES, ranks.mean_(torch.stack(figures).mean(0)), strict=True))
-        if self.kind.target_kl:
+        if self._target_kl:
             self._adapt_rate(means["kl"])
         return means | {"entropy": seen.entropy, "learning_rate": self.actor_optimiser.learning_rate.clone()}
 
@@ -149,8 +150,8 @@ class PPO(nn.Module):
 
     def _adapt_rate(self, kl: Tensor) -> None:
         """No fixed rate suits both four discrete actions and twelve continuous ones."""
-        start = self.kind.learning_rate
-        change = (self.kind.target_kl / kl.clamp(min=1e-8)).pow(0.25).clamp(0.7, 1.2)
+        start = self._first_rate
+        change = (self._target_kl / kl.clamp(min=1e-8)).pow(0.25).clamp(0.7, 1.2)
         self.actor_optimiser.learning_rate.mul_(change).clamp_(start / 100, start * MAX_RATE_GAIN)
 
     @torch.enable_grad()

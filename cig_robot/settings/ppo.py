@@ -21,10 +21,8 @@ class PolicySettings(Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class ActionKindSettings(Checked):
-    learning_rate: Positive
-    """The critic's rate, and the one that the actor starts with."""
-    target_kl: Weight
-    """The actor's rate adapts, up to 3 times its start, to move the policy this far. 0 fixes the rate."""
+    pace: Positive
+    """Multiplies learning_rate and target_kl."""
     bonus_gamma: Discount
     """Discount of the bonus."""
     bonus_lambda: Share
@@ -36,21 +34,11 @@ class ActionKindSettings(Checked):
 
 
 DISCRETE = ActionKindSettings(
-    learning_rate=2e-3,
-    target_kl=0.03,
-    bonus_gamma=0.96,
-    bonus_lambda=0.78,
-    entropy_weight=0.0,
-    saturation_weight=0.1,
+    pace=2.0, bonus_gamma=0.96, bonus_lambda=0.78, entropy_weight=0.0, saturation_weight=0.1
 )
 # Contact pays within a few steps. An entropy bonus would widen the noise until no task is done precisely.
 CONTINUOUS = ActionKindSettings(
-    learning_rate=1e-3,
-    target_kl=0.02,
-    bonus_gamma=0.95,
-    bonus_lambda=0.85,
-    entropy_weight=0.0,
-    saturation_weight=1.0,
+    pace=1.0, bonus_gamma=0.95, bonus_lambda=0.85, entropy_weight=0.0, saturation_weight=1.0
 )
 
 
@@ -63,6 +51,10 @@ class PPOSettings(Checked):
     epochs: Annotated[int, Range(1, 1000)] = 2
     minibatch_size: BatchRows = 0
     """Rows in each gradient step. 0 follows the rollout: 256 for 2,048 rows, 512 for 4,096."""
+    learning_rate: Positive = 1e-3
+    """The critic's rate, and the one that the actor starts with."""
+    target_kl: Weight = 0.02
+    """The actor's rate adapts, up to 3 times its start, to move the policy this far. 0 fixes the rate."""
     gamma: Discount = 0.99
     """Discount of the task's reward."""
     gae_lambda: Share = 0.95
