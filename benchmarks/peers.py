@@ -12,10 +12,11 @@ the one that holds `pip install ".[sb3]"`:
 
 The peer runs at its fastest. It normalises no observations, though our bonuses do. Its Disagreement
 trains one member on each minibatch, and has an encoder only with "its own networks". Stable-Baselines3 steps
-our batched RoboManip-v2, and has neither Monitor nor VecNormalize.
+our batched RoboManip-v2 unless stated, and has neither Monitor nor VecNormalize.
 """
 
 import argparse
+import itertools
 import json
 import statistics
 import tempfile
@@ -38,14 +39,14 @@ from torch.utils.flop_counter import FlopCounterMode
 import cig_envs
 import cig_robot
 from cig_robot.integrations.sb3 import BonusCallback
-from cig_robot.models.networks import mlp
+from cig_robot.settings.batches import BATCHED_WORLDS, OUTSIDE_WORLDS, batch_rows
 from cig_robot.training.envs.recipe import Recipe
 from cig_robot.training.installation import describe_installation
 
 RESULTS = Path(__file__).parent / "results" / "peers.json"
 DEFAULTS = cig_robot.Settings()
 # RLeXplore's own sizes. It has no setting for the hidden layer.
-HIDDEN, FEATURES, MEMBERS, MEMORY = (256,), 128, 4, 1000
+HIDDEN, FEATURES, MEMBERS, MEMORY, BATCH = (256,), 128, 4, 1000, 256
 
 Row = dict[str, Any]
 
@@ -53,13 +54,21 @@ Row = dict[str, Any]
 class Size(NamedTuple):
     rounds: int
     worlds: int
+    robomanip_worlds: int
     bonus_steps: int
     robomanip_rollouts: int
     fetch_rollouts: int
 
 
-FULL = Size(rounds=3, worlds=DEFAULTS.num_envs, bonus_steps=128, robomanip_rollouts=12, fetch_rollouts=3)
-TINY = Size(rounds=1, worlds=8, bonus_steps=128, robomanip_rollouts=1, fetch_rollouts=1)
+FULL = Size(
+    rounds=3,
+    worlds=OUTSIDE_WORLDS,
+    robomanip_worlds=BATCHED_WORLDS,
+    bonus_steps=128,
+    robomanip_rollouts=6,
+    fetch_rollouts=2,
+)
+TINY = Size(rounds=1, worlds=8, robomanip_worlds=8, bonus_steps=128, robomanip_rollouts=1, fetch_rollouts=1)
 
 
 def seconds(function: Callable[[], Any]) -> float:
@@ -78,15 +87,29 @@ def make_peer(name: str, envs: Any, **settings: Any) -> Any:
     return getattr(rlexplore, name)(envs, obs_norm_type="none", **settings)
 
 
-def peer_disagreement(envs: Any, members: int, hidden: tuple[int, ...]) -> Any:
+def mlp(inputs: int, hidden: tuple[int, ...], outputs: int) -> torch.nn.Module:
+    """Plain PyTorch, since the peer does not have our kernels."""
+    layers: list[torch.nn.Module] = []
+    for pair in itertools.pairwise((inputs, *hidden, outputs)):
+        layers += [torch.nn.Linear(*pair), torch.nn.ReLU(inplace=True)]
+    return torch.nn.Sequential(*layers[:-1])
+
+
+def peer_disagreement(envs: Any, members: int, hidden: tuple[int, ...], **settings: Any) -> Any:
     """With members of our shape: from the observation and action to the observation."""
     (obs,), (action,) = envs.observation_space.shape, envs.action_space.shape
-    peer = make_peer("Disagreement", envs, ensemble_size=members)
+    peer = make_peer("Disagreement", envs, ensemble_size=members, **settings)
     peer.random_encoder = torch.nn.Identity()
     for member in peer.ensemble:
         member.trunk = mlp(obs + action, hidden, obs)
     peer.opt = [torch.optim.Adam(member.parameters()) for member in peer.ensemble]
     return peer
+
+
+def peer_like_cig(envs: Any) -> Any:
+    """With the networks and the batch size of CIG's defaults."""
+    rows = batch_rows(DEFAULTS.cig.batch_size, DEFAULTS.ppo.rollout_steps * envs.num_envs)
+    return peer_disagreement(envs, DEFAULTS.cig.members, DEFAULTS.cig.hidden, batch_size=rows)
 
 
 def peer_rnd(envs: Any) -> Any:
@@ -114,9 +137,9 @@ def bonus_pairs(worlds: int) -> dict[str, tuple[Any, Any]]:
         observation_space=spaces[0], action_space=spaces[1], unwrapped=SimpleNamespace(num_envs=worlds)
     )
     encoders = {"hidden": HIDDEN, "features": FEATURES}
-    ensembles = {"hidden": HIDDEN, "members": MEMBERS, "passes": 1 / MEMBERS}
+    ensembles = {"hidden": HIDDEN, "members": MEMBERS, "passes": 1 / MEMBERS, "batch_size": BATCH}
     pairs = {
-        name: (getattr(cig_robot, name)(*spaces, **encoders), make_peer(name, envs))
+        name: (getattr(cig_robot, name)(*spaces, **encoders, batch_size=BATCH), make_peer(name, envs))
         for name in ("RND", "ICM", "E3B")
     }
     for name in ("ICM", "E3B"):  # Their own loss fails on continuous actions of several dimensions.
@@ -252,7 +275,7 @@ def time_sb3(name: str, envs: VecEnv, callback: BaseCallback, steps: int) -> dic
         envs,
         n_steps=DEFAULTS.ppo.rollout_steps,
         n_epochs=DEFAULTS.ppo.epochs,
-        batch_size=DEFAULTS.ppo.minibatch_size,
+        batch_size=batch_rows(DEFAULTS.ppo.minibatch_size, DEFAULTS.ppo.rollout_steps * envs.num_envs),
         policy_kwargs={"net_arch": list(DEFAULTS.policy.hidden), "activation_fn": torch.nn.ReLU},
         device="cpu",
     )
@@ -274,7 +297,7 @@ def our_rate(env: str, worlds: int, steps: int) -> float:
 
 def robomanip_round(size: Size) -> dict[str, float]:
     rounds = size.robomanip_rollouts * DEFAULTS.ppo.rollout_steps
-    steps, core = rounds * size.worlds, cig_envs.make_core("RoboManip-v2", size.worlds)
+    steps, core = rounds * size.robomanip_worlds, cig_envs.make_core("RoboManip-v2", size.robomanip_worlds)
     core.reset(seed=100)
     envs, plain_step, in_physics = CoreVecEnv(core), core.physics.step, []
 
@@ -285,17 +308,28 @@ def robomanip_round(size: Size) -> dict[str, float]:
         return faults
 
     core.physics.step = timed_step
-    actions = torch.rand(rounds, size.worlds, *core.action_space.shape) * 2 - 1
+    actions = torch.rand(rounds, size.robomanip_worlds, *core.action_space.shape) * 2 - 1
     rates = {"environment": steps / seconds(lambda: [core.step(action) for action in actions])}
-    rates |= {"physics": steps / sum(in_physics), "ours": our_rate("RoboManip-v2", size.worlds, steps)}
+    rates |= {
+        "physics": steps / sum(in_physics),
+        "ours": our_rate("RoboManip-v2", size.robomanip_worlds, steps),
+    }
     callbacks = {
-        "peer": PeerCallback(peer_disagreement(envs, DEFAULTS.cig.members, DEFAULTS.cig.hidden)),
+        "peer": PeerCallback(peer_like_cig(envs)),
         "plain peer": PeerCallback(make_peer("Disagreement", envs)),
         "adapter": BonusCallback(cig_robot.CIG(core.observation_space, core.action_space)),
     }
     for name, callback in callbacks.items():
         rates |= time_sb3(name, envs, callback, steps)
     return rates
+
+
+def single_worlds_rate(size: Size) -> float:
+    """The peer as its own `make_vec_env` steps RoboManip-v2: one world after another."""
+    envs = DummyVecEnv([lambda: gym.make("RoboManip-v2")] * size.robomanip_worlds)
+    callback = PeerCallback(peer_like_cig(envs))
+    envs.reset()  # The first builds the scenes.
+    return time_sb3("peer", envs, callback, 2 * DEFAULTS.ppo.rollout_steps * envs.num_envs)["peer"]
 
 
 def time_fetch(size: Size) -> dict[str, float]:
@@ -364,6 +398,11 @@ def measure(size: Size) -> Row:
         ],
         "training": [
             training_row("RoboManip-v2", "Disagreement", robomanip),
+            training_row(
+                "RoboManip-v2",
+                "Disagreement, on single worlds",
+                robomanip | {"peer": single_worlds_rate(size)},
+            ),
             training_row("FetchPush-v4", "RND", time_fetch(size)),
         ],
     }

@@ -1,6 +1,7 @@
 """Training through `cig_robot.train` with the default settings: speed, its parts, start-up and memory.
 
-python benchmarks/training.py    # under two minutes; writes results/training.json
+python benchmarks/training.py    # under three minutes; writes results/training.json
+python benchmarks/training.py --long-run MazeWorld-v3 --updates 2442    # ten million steps, for memory
 
 Everything runs on one thread and is timed in processor time, so that a busy machine matters less.
 Speed and shares leave out the first updates, and include logging. The shares do not overlap:
@@ -29,6 +30,7 @@ import psutil
 
 import cig_robot
 from cig_robot.settings import BonusName, Settings
+from cig_robot.settings.batches import BATCHED_WORLDS, OUTSIDE_WORLDS
 from cig_robot.training.installation import describe_installation
 from cig_robot.training.trainer import Trainer
 
@@ -39,13 +41,13 @@ WARM_UP = 2
 SHORT_RUNS = [
     *(
         (env, bonus, updates)
-        for env, updates in ((MAZE, 12), (ROBOT, 7))
+        for env, updates in ((MAZE, 10), (ROBOT, 5))
         for bonus in typing.get_args(BonusName)
     ),
     (FETCH, "cig", 4),
 ]
 # CIG, each in a fresh process. It slows as the maze shows it more distinct states.
-LONG_RUNS = {MAZE: 140, ROBOT: 45}
+LONG_RUNS = {MAZE: 245, ROBOT: 60}
 
 PARTS = {
     "collection": ["cig_robot.training.trainer:Trainer._collect"],
@@ -100,7 +102,7 @@ def marking(env: str) -> Iterator[list[Mark]]:
 
 def train(env: str, bonus: BonusName, updates: int) -> list[Mark]:
     settings = Settings(env=env, bonus=bonus, seed=100, device="cpu", threads=1)
-    steps = updates * settings.num_envs * settings.ppo.rollout_steps
+    steps = updates * (OUTSIDE_WORLDS if env == FETCH else BATCHED_WORLDS) * settings.ppo.rollout_steps
     with tempfile.TemporaryDirectory() as out, marking(env) as marks:
         cig_robot.train(settings=settings, steps=steps, out=out, progress=False)
     return marks
@@ -118,8 +120,8 @@ def speed(marks: list[Mark]) -> dict[str, Any]:
     }
 
 
-def long_run(env: str) -> dict[str, Any]:
-    marks = train(env, "cig", LONG_RUNS[env])
+def long_run(env: str, updates: int) -> dict[str, Any]:
+    marks = train(env, "cig", updates)
     middle, last = marks[len(marks) // 2], marks[-1]
     # macOS counts bytes, and Linux kibibytes.
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -144,9 +146,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, default=RESULTS)
     parser.add_argument("--long-run", choices=LONG_RUNS, help="print this one run's figures, and stop")
+    parser.add_argument("--updates", type=int, help="of that run")
     arguments = parser.parse_args()
     if arguments.long_run:
-        print(json.dumps(long_run(arguments.long_run)))
+        print(json.dumps(long_run(arguments.long_run, arguments.updates or LONG_RUNS[arguments.long_run])))
         return
     # These come first, since a child's peak memory starts from its parent's.
     long_runs = [shown(env, "cig", in_fresh_process(env)) for env in LONG_RUNS]

@@ -27,7 +27,6 @@ FALLOFF = 8
 WEAR = 0.05
 # Two noisy readings of one state are at most this many times as far apart as this quantile of them.
 GRAIN_FACTOR, GRAIN_QUANTILE = 2.25, 0.02
-GRAIN_ROWS = 2048
 
 
 class Reading(NamedTuple):
@@ -61,7 +60,7 @@ class Atlas(nn.Module):
             self.register_buffer(name, torch.zeros(capacity))
         self.register_buffer("reach", torch.tensor(MIN_REACH))
         # For the latest steps, how long they were, how far from a place they ended, and their blur.
-        self.spans = Ring(GRAIN_ROWS, 3)
+        self.spans = Ring(capacity, 3)
         wide = size > MAX_FEATURES
         self.register_buffer(
             "projection", torch.randn(size, MAX_FEATURES) / MAX_FEATURES**0.5 if wide else None
@@ -105,7 +104,7 @@ class Atlas(nn.Module):
         points, arrivals = self._features(self.places, metric), self._features(ends[1], metric)
 
         loneliness, newcomers = self._loneliness(points, arrivals, waiting).sort(descending=True)
-        slots, heirs, gaps = self._most_crowded(points, random)
+        slots, heirs, gaps = self._most_crowded(points, least, random)
         self.reach.copy_((MARGIN * gaps[len(gaps) // 16]).clamp(min=least))
         taken = loneliness > (MARGIN * gaps).clamp(min=least)
         self._merge(slots, heirs, taken | (gaps < least))
@@ -125,7 +124,7 @@ class Atlas(nn.Module):
         Without noise, some steps go nowhere or some end right on a place. With it, none does either.
         """
         spans = self.spans.rows[:-1]
-        held = torch.arange(GRAIN_ROWS, device=spans.device) < self.spans.held()
+        held = torch.arange(len(spans), device=spans.device) < self.spans.held()
         low = torch.where(held[:, None], spans, torch.nan).nanquantile(GRAIN_QUANTILE, 0)
         return (GRAIN_FACTOR * low[:2].amin() - low[2]).nan_to_num_(0).clamp_(min=MIN_REACH)
 
@@ -182,7 +181,9 @@ class Atlas(nn.Module):
         loneliness = torch.minimum(self._locate(arrivals)[1], apart.amin(1))
         return torch.where(waiting, nn.functional.pad(loneliness, (0, len(waiting) - len(arrivals))), 0)
 
-    def _most_crowded(self, points: Tensor, random: Randomness) -> tuple[Tensor, Tensor, Tensor]:
+    def _most_crowded(
+        self, points: Tensor, least: Tensor, random: Randomness
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """A quarter of the slots, cheapest to give up first, each with its nearest other place and the gap.
 
         They are drawn at random, after the empty ones and those that a change of metric has made twins.
@@ -191,7 +192,7 @@ class Atlas(nn.Module):
         # Twins are neighbours along any line, which spares a search among all pairs.
         along = points[:, :-1] @ torch.linspace(1, 2, points.shape[1] - 1, device=points.device)
         line = along.masked_fill_(empty, torch.inf).argsort()
-        near = points[line, :-1].diff(dim=0).norm(dim=1) < MIN_REACH + points[line[1:], -1]
+        near = points[line, :-1].diff(dim=0).norm(dim=1) < least + points[line[1:], -1]
         twin = torch.zeros_like(empty).index_put_((line[1:],), near)
         # The last few are hidden among other places on that line, so some are always tried at random.
         draw = random.uniform(capacity)

@@ -211,6 +211,7 @@ class Trainer:
         self.rollout.obs[-1] = self.policy.observations.encode(self.env.load_state_dict(state["env"]))
         if not self.env.saves_episodes:
             self.episodes.running.zero_()
+            self.episodes.cut.copy_(self.env.stagger())
             for module in self._modules.modules():
                 if isinstance(module, PerWorld):
                     module.clear()

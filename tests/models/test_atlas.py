@@ -115,3 +115,15 @@ def test_progress_leaves_a_rare_dead_end_for_a_place_with_an_untried_action():
     for _ in range(10):
         walk_with_actions(0, 1, 0)
     assert atlas(*steps(0, -1, 0, 1), plain, None).progress.tolist() == pytest.approx([-1, 1, 1], abs=1e-3)
+
+
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_each_state_gets_one_place_however_noisy_its_readings(noise):
+    atlas, states = Atlas(256, 24, choices=2), torch.eye(24) * 2
+    for _ in range(80):
+        # No step stays where it is, so the length of steps alone would pass for noise.
+        start = torch.randint(24, (128,))
+        obs, next_obs = states[torch.stack([start, (start + 1) % 24])] + noise * torch.randn(2, 128, 24)
+        atlas(obs, next_obs, plain, torch.ones(128, dtype=torch.bool), torch.eye(2)[start % 2])
+        atlas.refresh(plain, RANDOM)
+    assert sorted(atlas.places[atlas.visits > 0].argmax(1).tolist()) == list(range(24))

@@ -5,17 +5,22 @@ from cig_robot.ppo.wins import Wins
 
 
 @pytest.mark.parametrize(
-    ("usual", "last", "terminates", "weight", "std"),
+    ("usual", "once", "last", "terminates", "won"),
     [
-        (0, 1, True, 0.1, 0.15),
-        (0, 1, False, 1, 1),
-        (1, 1, True, 1, 1),
-        (0, 0, True, 1, 1),
-        (0, -1, True, 1, 1),
+        pytest.param(0, 0, 1, True, True, id="success"),
+        pytest.param(-1, -1, 0, False, True, id="at the goal when time is up"),
+        pytest.param(0, 1, 0, False, False, id="the goal was left again"),
+        pytest.param(0, -1, 0, False, False, id="only a collision was ever charged"),
+        pytest.param(1, 1, 1, True, False, id="a walker's fall"),
+        pytest.param(0, 0, 0, True, False, id="hidden task"),
+        pytest.param(0, 0, -1, True, False, id="crash"),
     ],
-    ids=["success", "time limit", "a walker's fall", "hidden task", "crash"],
 )
-def test_only_a_prize_that_ends_the_episode_cuts_exploring(usual, last, terminates, weight, std):
+def test_only_an_episode_that_ends_on_a_prize_cuts_exploring(usual, once, last, terminates, won):
     wins, done = Wins(), (torch.arange(20) % 10 == 9)[:, None]
-    wins.add(torch.where(done, last, usual).float(), done & terminates, done, torch.ones_like(done))
-    assert (wins.bonus_weight().item(), wins.widest_std().item()) == pytest.approx((weight, std))
+    reward = torch.where(done, last, usual).float()
+    reward[4] = once
+    wins.add(reward, done & terminates, done, torch.ones_like(done))
+    assert (wins.bonus_weight().item(), wins.widest_std().item()) == pytest.approx(
+        (0.1, 0.15) if won else (1, 1)
+    )

@@ -3,6 +3,7 @@ import pytest
 
 from cig_robot.errors import InputError
 from cig_robot.settings import Settings, read_settings, to_toml
+from cig_robot.settings.batches import batch_rows
 
 
 def test_a_saved_file_reads_back_as_the_same_settings(tmp_path):
@@ -48,3 +49,8 @@ def test_a_bad_file_gets_an_error_that_names_the_cause(tmp_path, text, message):
     path.write_text(text)
     with pytest.raises(InputError, match=message):
         read_settings(path)
+
+
+def test_a_batch_follows_the_rollout_unless_it_is_set():
+    assert [batch_rows(0, rows) for rows in (0, 64, 2048, 4096, 16_384)] == [256, 256, 256, 512, 1024]
+    assert batch_rows(100, 16_384) == 100

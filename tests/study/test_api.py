@@ -40,7 +40,7 @@ def test_a_study_runs_once_and_its_data_file_is_all_that_it_needs(define, tmp_pa
     path = define(bonuses=["none", "rnd", {"label": "twin", "bonus": "none", "rnd": {"features": 8}}])
     out, elsewhere = tmp_path / "an étude", tmp_path / "elsewhere"
     report = run_study(path, out, jobs=1).read_bytes()
-    assert b"3 of 3 runs have finished" in report
+    assert b"2 of 2 runs have finished" in report
     assert len((out / "results.jsonl").read_bytes().splitlines()) == 2
     for key, record in read_records(out / "results.jsonl").items():
         (run,) = map(Run, (out / "runs").glob(f"*_{key}"))

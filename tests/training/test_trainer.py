@@ -266,3 +266,16 @@ def test_a_success_that_ends_the_episode_is_not_put_off(make_trainer, bonus):
     learnt = [trainer.iterate() for _ in range(30)][14:]
     assert min(figures["success_rate"] for figures in learnt) == 1
     assert max(figures["episode_length"] for figures in learnt) < 13
+
+
+@pytest.mark.parametrize(
+    ("maker", "changes", "gamma"),
+    [
+        (Corridor, {}, 0.8),
+        (Corridor, {"bonus": "rnd"}, 0.96),
+        (Corridor, {"bonus": "cig-paper"}, 0.96),
+        (Counter, {}, 0.95),
+    ],
+)
+def test_only_a_bonus_that_plans_gets_the_short_horizon(make_trainer, maker, changes, gamma):
+    assert make_trainer(maker, **changes).ppo.gammas.tolist() == pytest.approx([0.99, gamma])

@@ -154,3 +154,23 @@ def test_our_environments_under_wrappers_share_a_layout_and_keep_coverage(source
     resumed.load_state_dict(env.state_dict())
     assert torch.equal(resumed.coverage.reachable, core.coverage.reachable)
     assert torch.equal(resumed.coverage.visits, core.coverage.visits)
+
+
+@pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.slow)])
+def test_staggered_worlds_end_in_turn_and_keep_their_last_observation(workers):
+    env, uncut = (
+        make_env("Pendulum-v1", 3, "cpu", {"max_episode_steps": 6}, workers=n) for n in (workers, 0)
+    )
+    env.reset(seed=0), uncut.reset(seed=0)
+    assert env.stagger().tolist() == [False, True, True]
+    steps, plain = ([each.step(torch.zeros(3, 1)) for _ in range(10)] for each in (env, uncut))
+    env.close()
+    ends = torch.stack([step.truncated for step in steps]).nonzero().tolist()
+    assert ends == [[1, 1], [3, 2], [5, 0], [7, 1], [9, 2]]
+    assert torch.equal(steps[1].final_obs, plain[1].final_obs)
+    assert (steps[1].obs == plain[1].obs).all(1).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize(("name", "worlds"), [("MazeWorld-v3", 128), ("CartPole-v1", 64)])
+def test_the_usual_number_of_worlds(name, worlds):
+    assert make_env(name, 0, "cpu", {}).num_envs == worlds
