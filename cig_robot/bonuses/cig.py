@@ -158,7 +158,7 @@ class CIG(DynamicsBonus[CIGSettings]):
 
     def _learn_alpha(self) -> None:
         """Step towards the α that minimises the pinball loss of entropy + margin, which is a quantile."""
-        sample, weights = self._sample(GATE_ROWS), self._weights()
+        (sample,), weights = self._samples(1, GATE_ROWS), self._weights()
         entropy = self._score(*self._predict(self._denoised(sample.obs), sample.action), weights).entropy
         best = ranks.mean_(entropy.quantile(self.settings.gate_quantile)) - self._least_entropy(weights)
         rate = torch.where(self.rows_learnt == 0, 1, GATE_RATE) * (self.fresh_rows() > 0)

@@ -2,12 +2,14 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from cig_robot.bonuses.base import Bonus, Transitions
+from cig_robot.models import ranks
 from cig_robot.models.optimiser import Optimiser
 from cig_robot.models.ring import Ring
 from cig_robot.settings.batches import batch_rows
@@ -16,6 +18,7 @@ from cig_robot.settings.bonus import LearnedSettings
 LearnedT = TypeVar("LearnedT", bound=LearnedSettings)
 
 MAX_REPLAY_BYTES = 512 * 2**20
+_DRAWS_AT_ONCE = 32
 
 
 class Sample(NamedTuple):
@@ -75,23 +78,25 @@ class LearnedBonus(Bonus[LearnedT]):
         steps = math.ceil(self.settings.passes * self._rows_offered / rows)
         self._rows_offered = 0
         total, idle = torch.zeros((), device=self.device), self.fresh_rows() == 0
-        for _ in range(steps):
-            sample = self._sample(*self.member_shape, rows)
+        for sample in self._samples(steps, *self.member_shape, rows):
             with torch.enable_grad():
-                # A rank that has had no valid row samples zeros, which must not teach the others.
-                loss = self._loss(sample) * (self.replay.added > 0)
+                loss = self._loss(sample)
+                if ranks.count() > 1:
+                    # A rank that has had no valid row samples zeros, which must not teach the others.
+                    loss = loss * (self.replay.added > 0)
                 self.optimiser.step(loss, skip=idle)
             total += loss.detach()
         return {"loss": total / max(steps, 1)}
 
-    def _sample(self, *shape: int) -> Sample:
+    def _samples(self, count: int, *shape: int, replay_share: float | None = None) -> Iterator[Sample]:
         """Rows drawn with replacement: `replay_share` of them from the whole buffer, the rest fresh."""
-        replayed = torch.arange(shape[-1], device=self.device) < self.settings.replay_share * shape[-1]
-        latest = torch.where(replayed, self.replay.added, self._fresh_in_replay())
-        return Sample(*self.replay.pick(self.random.uniform(*shape), latest).split(self._widths, -1))
-
-    def _fresh_in_replay(self) -> Tensor:
-        return self.replay.added - self.replay_learnt
+        share = self.settings.replay_share if replay_share is None else replay_share
+        replayed = torch.arange(shape[-1], device=self.device) < share * shape[-1]
+        latest = torch.where(replayed, self.replay.added, self.replay.added - self.replay_learnt)
+        for first in range(0, count, _DRAWS_AT_ONCE):
+            draws = self.random.uniform(min(_DRAWS_AT_ONCE, count - first), *shape)
+            for slots in self.replay.slots(draws, latest):
+                yield Sample(*self.replay.take(slots).split_with_sizes(self._widths, -1))
 
     def get_extra_state(self) -> Any:
         return torch.tensor(self._rows_offered)

@@ -1,10 +1,10 @@
 """Random Network Distillation (Burda et al., 2019)."""
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from cig_robot.bonuses.base import Transitions
 from cig_robot.bonuses.learned import LearnedBonus, Sample
-from cig_robot.models.networks import Perceptron, in_chunks
+from cig_robot.models.networks import Perceptron, in_chunks, squared_error
 from cig_robot.settings.baselines import RNDSettings
 
 
@@ -19,11 +19,14 @@ class RND(LearnedBonus[RNDSettings]):
         self.predictor = Perceptron(*shape)
 
     def _novelty(self, batch: Transitions, remember: bool, ordered: bool) -> Tensor:
-        return in_chunks(self._error, batch.next_obs.flatten(0, 1)).view_as(batch.valid)
+        errors = in_chunks(
+            lambda obs: squared_error(*self._outputs(obs)).mean(-1), batch.next_obs.flatten(0, 1)
+        )
+        return errors.view_as(batch.valid)
 
     def _loss(self, sample: Sample) -> Tensor:
-        return self._error(sample.next_obs).mean()
+        return nn.functional.mse_loss(*self._outputs(sample.next_obs))
 
-    def _error(self, obs: Tensor) -> Tensor:
+    def _outputs(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         inputs = self.normalise_obs(obs)
-        return (self.predictor(inputs) - self.target(inputs)).square().mean(-1)
+        return self.predictor(inputs), self.target(inputs)

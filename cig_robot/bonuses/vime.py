@@ -49,8 +49,8 @@ class VIME(DynamicsBonus[VIMESettings]):
         figures = super()._learn()
         self.draw.copy_(torch.where(fresh > 0, self.random.normal(len(self.draw)), self.draw))
         ranks.copy_first_([self.draw])
-        rows = self.replay.pick(self.random.uniform(MEDIAN_ROWS), self._fresh_in_replay())
-        gain = self._gain(*self._pairs(Sample(*rows.split(self._widths, -1))))
+        (sample,) = self._samples(1, MEDIAN_ROWS, replay_share=0)
+        gain = self._gain(*self._pairs(sample))
         self.medians.add(ranks.mean_(gain.median()), fresh > 0)
         return {**figures, "median_gain": self._median()}
 

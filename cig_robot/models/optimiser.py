@@ -43,7 +43,8 @@ class Optimiser(nn.Module):
         # Moving or copying a module gives each parameter storage of its own.
         if self._trained[0].data_ptr() != self._weights.data_ptr():
             self._join()
-        gradient = ranks.mean_(torch.cat([part.flatten() for part in gradients]))
+        parts = [part.flatten() for part in gradients]
+        gradient = ranks.mean_(torch.cat(parts) if parts[1:] else parts[0].contiguous())
         norm = gradient.dot(gradient).sqrt_()
         taken = norm < math.inf if skip is None else (norm < math.inf) & ~skip
         # The kernel of `torch.optim.Adam(fused=True)`, whose wrappers cost more than it does.

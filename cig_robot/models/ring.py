@@ -33,8 +33,10 @@ class Ring(nn.Module):
         """How many rows it holds. They fill the first slots, and the others are zero."""
         return self.added.clamp(max=self.capacity)
 
-    def pick(self, quantiles: Tensor, latest: Tensor) -> Tensor:
-        """The rows at `quantiles`, from 0 up to 1, of the `latest` ones, counting back from the newest."""
+    def slots(self, quantiles: Tensor, latest: Tensor) -> Tensor:
+        """Of the rows at `quantiles`, from 0 up to 1, of the `latest` ones, counting back from the newest."""
         age = (quantiles * latest.minimum(self.held())).long()
-        slots = (self.added - 1 - age) % self.capacity
-        return self.rows.index_select(0, slots.flatten()).unflatten(0, slots.shape)
+        return (self.added - 1 - age) % self.capacity
+
+    def take(self, slots: Tensor) -> Tensor:
+        return nn.functional.embedding(slots, self.rows)
