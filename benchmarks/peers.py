@@ -130,16 +130,19 @@ def peer_samples(obs: Any, action: Any, next_obs: Any, done: Any) -> dict[str, t
 # Whole bonuses
 
 
-def bonus_pairs(worlds: int) -> dict[str, tuple[Any, Any]]:
+def bonus_pairs(worlds: int, batch: int) -> dict[str, tuple[Any, Any]]:
     """Ours and theirs, with the same networks and the same gradient steps for each network."""
     spaces = gym.spaces.Box(-np.inf, np.inf, (48,)), gym.spaces.Box(-1, 1, (12,))
     envs = SimpleNamespace(
         observation_space=spaces[0], action_space=spaces[1], unwrapped=SimpleNamespace(num_envs=worlds)
     )
     encoders = {"hidden": HIDDEN, "features": FEATURES}
-    ensembles = {"hidden": HIDDEN, "members": MEMBERS, "passes": 1 / MEMBERS, "batch_size": BATCH}
+    ensembles = {"hidden": HIDDEN, "members": MEMBERS, "passes": 1 / MEMBERS, "batch_size": batch}
     pairs = {
-        name: (getattr(cig_robot, name)(*spaces, **encoders, batch_size=BATCH), make_peer(name, envs))
+        name: (
+            getattr(cig_robot, name)(*spaces, **encoders, batch_size=batch),
+            make_peer(name, envs, batch_size=batch),
+        )
         for name in ("RND", "ICM", "E3B")
     }
     for name in ("ICM", "E3B"):  # Their own loss fails on continuous actions of several dimensions.
@@ -151,7 +154,10 @@ def bonus_pairs(worlds: int) -> dict[str, tuple[Any, Any]]:
     pairs["RE3"][1].storage.normal_()
     pairs["RE3"][1].storage_full = True
     for name in ("Disagreement", "CIG"):
-        pairs[name] = getattr(cig_robot, name)(*spaces, **ensembles), peer_disagreement(envs, MEMBERS, HIDDEN)
+        pairs[name] = (
+            getattr(cig_robot, name)(*spaces, **ensembles),
+            peer_disagreement(envs, MEMBERS, HIDDEN, batch_size=batch),
+        )
     return pairs
 
 
@@ -373,7 +379,10 @@ def training_row(env: str, peer: str, rates: dict[str, float]) -> Row:
 def measure(size: Size) -> Row:
     mm_rate = matrix_rate()
     bonuses = [
-        {"bonus": name, **time_bonus(size, *pair, mm_rate)} for name, pair in bonus_pairs(size.worlds).items()
+        {"bonus": name, "batch": batch, **time_bonus(size, *pair, mm_rate)}
+        # Each side's own batch size, for both.
+        for batch in (batch_rows(0, size.bonus_steps * size.worlds), BATCH)
+        for name, pair in bonus_pairs(size.worlds, batch).items()
     ]
     robomanip_round(TINY)  # The first updates load code.
     robomanip = medians(size, lambda: robomanip_round(size))
@@ -410,7 +419,7 @@ def measure(size: Size) -> Row:
 
 def print_table(title: str, rows: list[Row]) -> None:
     def cell(value: Any) -> str:
-        return f"{value:,.{2 if value < 10 else 0}f}" if isinstance(value, float) else value or ""
+        return f"{value:,.{2 if value < 10 else 0}f}" if isinstance(value, float) else str(value or "")
 
     lines = [[name.replace("_", " ") for name in rows[0]], ["---"] * len(rows[0])]
     lines += [[cell(value) for value in row.values()] for row in rows]

@@ -45,8 +45,11 @@ class Optimiser(nn.Module):
             self._join()
         parts = [part.flatten() for part in gradients]
         gradient = ranks.mean_(torch.cat(parts) if parts[1:] else parts[0].contiguous())
-        norm = gradient.dot(gradient).sqrt_()
-        taken = norm < math.inf if skip is None else (norm < math.inf) & ~skip
+        squared = gradient.dot(gradient)
+        skipped = (squared - squared).nan_to_num_(1)  # 1 if it is not finite, in the fewest operations.
+        if skip is not None:
+            skipped.clamp_(min=skip)
+        excess = squared.sqrt_().div_(self._max_norm).clamp_(min=1) if self._max_norm < math.inf else None
         # The kernel of `torch.optim.Adam(fused=True)`, whose wrappers cost more than it does.
         torch._fused_adam_(
             [self._weights],
@@ -54,7 +57,7 @@ class Optimiser(nn.Module):
             [self.first_moment],
             [self.second_moment],
             [],
-            [self.steps.add_(taken)],
+            [self.steps.add_(1).sub_(skipped)],
             lr=self.learning_rate,
             beta1=0.9,
             beta2=0.999,
@@ -62,6 +65,6 @@ class Optimiser(nn.Module):
             eps=1e-6,
             amsgrad=False,
             maximize=False,
-            grad_scale=norm.div_(self._max_norm).clamp_(min=1),
-            found_inf=(~taken).float(),
+            grad_scale=excess,
+            found_inf=skipped,
         )

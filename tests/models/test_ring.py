@@ -5,7 +5,7 @@ from cig_robot.models.ring import Ring
 
 def newest_first(ring, latest):
     count = min(latest, int(ring.held()))
-    return ring.take(ring.slots((torch.arange(count) + 0.5) / count, torch.tensor(latest)).flatten()).tolist()
+    return ring.take(ring.slots((torch.arange(count) + 0.5) / count, torch.tensor(latest))).flatten().tolist()
 
 
 def test_it_keeps_the_latest_wanted_rows():
