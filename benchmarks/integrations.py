@@ -18,7 +18,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium.envs.classic_control import Continuous_MountainCarEnv
-from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv, generate_random_map
+from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
@@ -53,18 +53,18 @@ class Outcomes(gym.Wrapper[Any, Any, Any, Any]):
         return obs, float(success), terminated, truncated, info
 
 
-def car(seed: int) -> gym.Env[Any, Any]:
+def car() -> gym.Env[Any, Any]:
     return Continuous_MountainCarEnv()
 
 
-def weak_car(seed: int) -> gym.Env[Any, Any]:
+def weak_car() -> gym.Env[Any, Any]:
     env = Continuous_MountainCarEnv()
     env.power = 0.001  # That of MountainCar-v0.
     return env
 
 
-def lake(seed: int) -> gym.Env[Any, Any]:
-    return FrozenLakeEnv(desc=generate_random_map(12, seed=seed), is_slippery=False)
+def causeway() -> gym.Env[Any, Any]:
+    return FrozenLakeEnv(desc=["SFFFFF", "HHHHHF", "FFFFFF", "FHHHHH", "FFFFFG"], is_slippery=False)
 
 
 def _sb3(kind: Any, make_env: MakeEnv, curious: bool, seed: int, steps: int, **settings: Any) -> None:
@@ -104,18 +104,15 @@ def wrapper(make_env: MakeEnv, curious: bool, seed: int, steps: int) -> None:
 
 class Case(NamedTuple):
     trainer: Callable[[MakeEnv, bool, int, int], None]
-    task: Callable[[int], gym.Env[Any, Any]]
+    task: MakeEnv
     steps: int
 
 
 CASES = {
-    "sb3_ppo_lake": Case(sb3_ppo, lake, 81_920),
-    "sb3_ppo_weak": Case(sb3_ppo, weak_car, 81_920),
-    "rsl_rl_weak": Case(rsl_rl, weak_car, 122_880),
-    "wrapper_weak": Case(wrapper, weak_car, 122_880),
+    "sb3_ppo": Case(sb3_ppo, causeway, 204_800),
     "sb3_sac": Case(sb3_sac, car, 40_960),
-    "sb3_ppo": Case(sb3_ppo, car, 81_920),
-    "rsl_rl": Case(rsl_rl, car, 122_880),
+    "rsl_rl": Case(rsl_rl, weak_car, 122_880),
+    "wrapper": Case(wrapper, weak_car, 122_880),
 }
 
 
@@ -123,7 +120,7 @@ def measure(name: str, curious: bool, seed: int) -> dict[str, Any]:
     (trainer, task, steps), outcomes = CASES[name], []
     torch.manual_seed(seed)
     start = time.process_time()
-    trainer(lambda: Outcomes(task(seed), outcomes), curious, seed, steps)
+    trainer(lambda: Outcomes(task(), outcomes), curious, seed, steps)
     return {
         "bonus": "cig" if curious else "none",
         "seed": seed,
