@@ -116,6 +116,8 @@ class PPO(nn.Module):
         # The level goes to the bias at once. Learnt through the features, it would bend the values' shape.
         _, bias = self.critic.network.last_layer()
         bias[TASK] += ranks.mean_(masked_mean(streams[..., TASK], valid))
+        returns = streams + seen.value
+        streams[..., TASK] *= self.wins.task_weight()
         advantage = streams.sum(-1)
         # Dithering serves the search, and spoils the task. It fades as the task takes over the advantages.
         task_size, bonus_size = streams.square().sum((0, 1))
@@ -124,7 +126,6 @@ class PPO(nn.Module):
         advantage /= masked_mean(advantage.square(), valid).sqrt() + 1e-8
         minibatches = math.ceil(valid.numel() / batch_rows(settings.minibatch_size, valid.numel()))
         weight = valid * (minibatches / valid.sum().clamp(min=1))
-        returns = streams + seen.value
         fields = seen.inputs, rollout.sample, seen.log_prob, seen.deviation, advantage, returns, weight
         rows = [field.flatten(0, 1) for field in fields]
 
@@ -141,7 +142,11 @@ class PPO(nn.Module):
         means = dict(zip(FIGURES, ranks.mean_(torch.stack(figures).mean(0)), strict=True))
         if self._target_kl:
             self._adapt_rate(means["kl"])
-        return means | {"entropy": seen.entropy, "learning_rate": self.actor_optimiser.learning_rate.clone()}
+        return means | {
+            "entropy": seen.entropy,
+            "task_weight": self.wins.task_weight(),
+            "learning_rate": self.actor_optimiser.learning_rate.clone(),
+        }
 
     def _convert_task_values(self, seen: Appraisal, factor: Tensor) -> None:
         """Values left in a smaller unit would promise more than a success pays, and so put it off."""

@@ -24,3 +24,14 @@ def test_only_an_episode_that_ends_on_a_prize_cuts_exploring(usual, once, last, 
     assert (wins.bonus_weight().item(), wins.widest_std().item()) == pytest.approx(
         (0.1, 0.15) if won else (1, 1)
     )
+
+
+@pytest.mark.parametrize(
+    ("lucky", "earned", "weight"), [(10, 0, 0.1), (10, 4, 0.5), (10, 20, 1), (0, 3, 1), (90, 0, 1)]
+)
+def test_successes_that_episodes_begin_with_count_only_as_far_as_others_are_earned(lucky, earned, weight):
+    wins, reward = Wins(), torch.full((6, 100), -1.0)
+    reward[1:, :lucky], reward[3:, 100 - earned :] = 0, 0
+    done = (torch.arange(6) % 5 == 0)[:, None].expand_as(reward)
+    wins.add(reward, done & False, done, done | True)
+    assert wins.task_weight().item() == pytest.approx(weight)
