@@ -75,7 +75,7 @@ def _sb3(kind: Any, make_env: MakeEnv, curious: bool, seed: int, steps: int, **s
 
 
 def sb3_ppo(*run: Any) -> None:
-    _sb3(PPO, *run, n_steps=128, batch_size=256, learning_rate=1e-3)
+    _sb3(PPO, *run, n_steps=128, batch_size=256, learning_rate=1e-3, ent_coef=0.05)
 
 
 def sb3_sac(*run: Any) -> None:
@@ -109,7 +109,7 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "sb3_ppo": Case(sb3_ppo, causeway, 204_800),
+    "sb3_ppo": Case(sb3_ppo, causeway, 122_880),
     "sb3_sac": Case(sb3_sac, car, 40_960),
     "rsl_rl": Case(rsl_rl, weak_car, 122_880),
     "wrapper": Case(wrapper, weak_car, 122_880),

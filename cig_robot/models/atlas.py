@@ -43,7 +43,7 @@ class Atlas(nn.Module):
     places: Tensor
     # An empty slot has no visits.
     visits: Tensor
-    # For each place, how often each discrete action has been taken there.
+    # For each place, how often each discrete action has been taken there, and then how often any has.
     tries: Tensor
     settled_visits: Tensor
     log_prospects: Tensor
@@ -55,7 +55,7 @@ class Atlas(nn.Module):
         super().__init__()
         self._widths = [size, size, choices]
         self.register_buffer("places", torch.zeros(capacity, size))
-        self.register_buffer("tries", torch.zeros(capacity, choices))
+        self.register_buffer("tries", torch.zeros(capacity, choices + 1))
         for name in ("visits", "settled_visits", "log_prospects", "blurs"):
             self.register_buffer(name, torch.zeros(capacity))
         self.register_buffer("reach", torch.tensor(MIN_REACH))
@@ -129,9 +129,15 @@ class Atlas(nn.Module):
         return (GRAIN_FACTOR * low[:2].amin() - low[2]).nan_to_num_(0).clamp_(min=MIN_REACH)
 
     def _wear(self) -> Tensor:
-        """A dead end is rare too. What tells a frontier from it is an action still to be tried."""
-        choices = self.tries.shape[1]
-        return choices * self.tries.amin(1) + WEAR * self.visits if choices else self.visits
+        """A dead end is rare too. What tells a frontier from it is an action still to be tried.
+
+        Where episodes end nothing can be tried, so an arrival that leads to no action counts in full.
+        """
+        choices = self._widths[-1]
+        if not choices:
+            return self.visits
+        endings = (self.visits - self.tries[:, -1]).relu_()
+        return choices * self.tries.amin(1) + WEAR * self.visits + endings
 
     def _features(self, obs: Tensor, metric: Metric) -> Tensor:
         """Coordinates, and the blur as a last column."""
@@ -166,7 +172,7 @@ class Atlas(nn.Module):
         return [found.unflatten(0, (2, -1)) for found in on_distinct_rows(locate, ends.flatten(0, 1))]
 
     def _count(self, place: Tensor, chosen: Tensor, counted: Tensor) -> None:
-        self.tries.index_add_(0, place[0], chosen * counted[:, None])
+        self.tries.index_add_(0, place[0], nn.functional.pad(chosen, (0, 1), value=1) * counted[:, None])
         self.visits.index_add_(0, place[1], counted.float())
         self.routes.add(place[0], place[1], counted.float())
 

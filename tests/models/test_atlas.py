@@ -102,19 +102,18 @@ def test_what_is_within_a_shared_blur_is_not_new(corridor):
     assert corridor(*steps(-2, -3.4), blurred, None).rarity == pytest.approx(1 / math.sqrt(16))
 
 
-def test_progress_leaves_a_rare_dead_end_for_a_place_with_an_untried_action():
+@pytest.mark.parametrize(
+    "to_the_left", [[(0, -1, -1, 0)], [(0, -1)] * 5], ids=["a wall turns it back", "the episode ends"]
+)
+def test_progress_leaves_a_rare_dead_end_for_a_place_with_an_untried_action(to_the_left):
     atlas = Atlas(64, 1, choices=2)
-
-    def walk_with_actions(*path):
+    for path in [(0, 1, 0)] * 10 + to_the_left:
         obs, next_obs = steps(*path)
         right = (next_obs > obs)[:, 0].long()
         atlas(obs, next_obs, plain, torch.ones(len(obs), dtype=torch.bool), torch.eye(2)[right])
         atlas.refresh(plain, RANDOM)
-
-    walk_with_actions(0, -1, -1, 0)  # A wall stops the second step to the left.
-    for _ in range(10):
-        walk_with_actions(0, 1, 0)
-    assert atlas(*steps(0, -1, 0, 1), plain, None).progress.tolist() == pytest.approx([-1, 1, 1], abs=1e-3)
+    assert atlas(*steps(0, 1), plain, None).progress.item() == pytest.approx(1, abs=1e-3)
+    assert atlas(*steps(0, -1), plain, None).progress.item() == pytest.approx(-1, abs=1e-3)
 
 
 @pytest.mark.parametrize("noise", [0, 0.05])

@@ -1,0 +1,57 @@
+"""Steps until RoboManip-v2's default task succeeds 80% of the time: afresh, and after exploring.
+
+python benchmarks/warm_start.py    # about 15 minutes; writes results/warm_start.json
+"""
+
+import json
+import statistics
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import cig_robot
+
+RESULTS = Path(__file__).parent / "results" / "warm_start.json"
+SEEDS = (200, 201, 202)
+EXPLORING_STEPS, STAGE_STEPS, MOST_STEPS = 1_000_000, 100_000, 3_000_000
+TARGET = 0.8
+# One update's rate is of only 100 episodes, and would cross the target early by luck.
+SMOOTHED_UPDATES = 5
+QUIET = {"device": "cpu", "threads": 1, "eval_every": 0, "progress": False}
+
+
+def steps_to_target(**settings: Any) -> int | None:
+    run = cig_robot.train(steps=STAGE_STEPS, **settings, **QUIET)
+    while True:
+        rows = run.metrics
+        for end in range(SMOOTHED_UPDATES, len(rows) + 1):
+            latest = rows[end - SMOOTHED_UPDATES : end]
+            if statistics.fmean(row.get("success_rate", 0) for row in latest) >= TARGET:
+                return int(latest[-1]["steps"])
+        if rows[-1]["steps"] >= MOST_STEPS:
+            return None
+        cig_robot.train(resume=run, steps=rows[-1]["steps"] + STAGE_STEPS, **QUIET)
+
+
+def measure(seed: int, folder: Path) -> dict[str, int | None]:
+    explored = cig_robot.train(
+        explore_only=True, steps=EXPLORING_STEPS, seed=seed, out=folder / "explored", **QUIET
+    )
+    return {
+        "seed": seed,
+        "fresh": steps_to_target(seed=seed, out=folder / "fresh"),
+        "after_exploring": steps_to_target(init_from=explored, out=folder / "warm"),
+    }
+
+
+def main() -> None:
+    rows = []
+    for seed in SEEDS:
+        with tempfile.TemporaryDirectory() as folder:
+            rows.append(measure(seed, Path(folder)))
+        print(rows[-1], flush=True)
+        RESULTS.write_text(json.dumps(rows, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
