@@ -67,6 +67,17 @@ def causeway() -> gym.Env[Any, Any]:
     return FrozenLakeEnv(desc=["SFFFFF", "HHHHHF", "FFFFFF", "FHHHHH", "FFFFFG"], is_slippery=False)
 
 
+class Maze(gym.Wrapper[Any, Any, Any, Any]):
+    """One small maze. The seeds that a trainer gives its worlds would each draw another."""
+
+    def __init__(self) -> None:
+        super().__init__(gym.make("cig_envs:MazeWorld-v3", difficulty="easy", branching=0))
+        self.env.reset(seed=100)
+
+    def reset(self, **_: Any) -> Any:
+        return self.env.reset()
+
+
 def _sb3(kind: Any, make_env: MakeEnv, curious: bool, seed: int, steps: int, **settings: Any) -> None:
     env = DummyVecEnv([make_env] * WORLDS)
     env = VecNormalize(env, norm_obs=isinstance(env.observation_space, gym.spaces.Box), norm_reward=False)
@@ -109,7 +120,8 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "sb3_ppo": Case(sb3_ppo, causeway, 122_880),
+    "sb3_ppo": Case(sb3_ppo, Maze, 163_840),
+    "sb3_ppo_pits": Case(sb3_ppo, causeway, 122_880),
     "sb3_sac": Case(sb3_sac, car, 40_960),
     "rsl_rl": Case(rsl_rl, weak_car, 122_880),
     "wrapper": Case(wrapper, weak_car, 122_880),
