@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from cig_robot.models.distinct import on_distinct_rows
+from cig_robot.models.grain import Grain
 from cig_robot.models.neighbours import Neighbours
 from cig_robot.models.randomness import Randomness
 from cig_robot.models.ring import Ring
@@ -25,8 +26,6 @@ MARGIN = 1.2
 FALLOFF = 8
 # With discrete actions, a visit wears a place out by this much, beyond what its least tried action does.
 WEAR = 0.05
-# Two noisy readings of one state are at most this many times as far apart as this quantile of them.
-GRAIN_FACTOR, GRAIN_QUANTILE = 2.25, 0.02
 
 
 class Reading(NamedTuple):
@@ -59,8 +58,7 @@ class Atlas(nn.Module):
         for name in ("visits", "settled_visits", "log_prospects", "blurs"):
             self.register_buffer(name, torch.zeros(capacity))
         self.register_buffer("reach", torch.tensor(MIN_REACH))
-        # For the latest steps, how long they were, how far from a place they ended, and their blur.
-        self.spans = Ring(capacity, 3)
+        self.grain = Grain(capacity)
         wide = size > MAX_FEATURES
         self.register_buffer(
             "projection", torch.randn(size, MAX_FEATURES) / MAX_FEATURES**0.5 if wide else None
@@ -82,11 +80,9 @@ class Atlas(nn.Module):
         chosen = obs[:, :0] if chosen is None else chosen
         place, distance, unforgiven, points = self._locate_ends(torch.stack([obs, next_obs]), metric)
         if counted is not None:
-            if chosen.shape[1]:
+            if chosen.shape[1]:  # Only discrete actions repeat a state.
                 length = (points[1, :, :-1] - points[0, :, :-1]).norm(dim=-1)
-                self.spans.add(
-                    torch.stack([length, unforgiven[1].nan_to_num(posinf=0), points[1, :, -1]], 1), counted
-                )
+                self.grain.add(length, unforgiven[1], points[1, :, -1], counted)
             known = distance.amax(0) <= self.reach
             self._count(place, chosen, counted & known)
             self.strays.add(torch.cat([obs, next_obs, chosen], 1), counted & ~known)
@@ -97,7 +93,7 @@ class Atlas(nn.Module):
 
     def refresh(self, metric: Metric, random: Randomness) -> None:
         """Make room for the strays where places crowd, and work out the prospects again."""
-        least = self._least_reach()
+        least = self.grain().clamp_(min=MIN_REACH)
         *both, chosen = self.strays.rows[:-1].split(self._widths, 1)
         ends = torch.stack(both)
         waiting = torch.arange(ends.shape[1], device=ends.device) < self.strays.held()
@@ -118,16 +114,6 @@ class Atlas(nn.Module):
         worth = torch.where(self.visits > 0, _log_rarity(self._wear()), -torch.finfo(points.dtype).max)
         self.log_prospects.copy_(self.routes.prospects(worth, self.visits))
 
-    def _least_reach(self) -> Tensor:
-        """What keeps noisy readings of one state in one place. Only discrete actions repeat a state.
-
-        Without noise, some steps go nowhere or some end right on a place. With it, none does either.
-        """
-        spans = self.spans.rows[:-1]
-        held = torch.arange(len(spans), device=spans.device) < self.spans.held()
-        low = torch.where(held[:, None], spans, torch.nan).nanquantile(GRAIN_QUANTILE, 0)
-        return (GRAIN_FACTOR * low[:2].amin() - low[2]).nan_to_num_(0).clamp_(min=MIN_REACH)
-
     def _wear(self) -> Tensor:
         """A dead end is rare too. What tells a frontier from it is an action still to be tried.
 
@@ -143,11 +129,7 @@ class Atlas(nn.Module):
         """Coordinates, and the blur as a last column."""
         columns, blur = metric(obs)
         return torch.cat(
-            [
-                columns if self.projection is None else columns @ self.projection,
-                blur[..., None],
-            ],
-            -1,
+            [columns if self.projection is None else columns @ self.projection, blur[..., None]], -1
         )
 
     def _hold(self, points: Tensor, present: Tensor) -> None:

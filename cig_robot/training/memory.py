@@ -87,7 +87,9 @@ def _stores(settings: Settings, seen: int, actions: int, worlds: int) -> dict[st
     ):
         # Up to a quarter as many newcomers are compared in pairs, in float64 and twice in float32.
         pairs = 16 * (bonus.places // 4) ** 2
-        needs[f"the atlas. Lower --{table}.places"] = 4 * _STORE_COPIES * bonus.places * seen + pairs
+        needs[f"the atlas. Lower --{table}.places"] = (
+            4 * _STORE_COPIES * bonus.places * (seen + actions) + pairs
+        )
     if isinstance(bonus, RE3Settings):
         rows = bonus.past_size + bonus.latest_size
         needs["RE3's memory. Lower --re3.past-size or --re3.latest-size"] = (

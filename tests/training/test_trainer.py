@@ -279,3 +279,8 @@ def test_a_success_that_ends_the_episode_is_not_put_off(make_trainer, bonus):
 )
 def test_only_a_bonus_that_plans_gets_the_short_horizon(make_trainer, maker, changes, gamma):
     assert make_trainer(maker, **changes).ppo.gammas.tolist() == pytest.approx([0.99, gamma])
+
+
+def test_a_rollout_of_one_step_learns(make_trainer):
+    trainer = make_trainer(Corridor, ppo={"rollout_steps": 1})
+    assert [trainer.iterate()["ppo/task_weight"] for _ in range(3)] == [1, 1, 1]
