@@ -1,6 +1,6 @@
 """Steps until RoboManip-v2's default task succeeds 80% of the time: afresh, and after exploring.
 
-python benchmarks/warm_start.py    # about 15 minutes; writes results/warm_start.json
+python benchmarks/warm_start.py    # about 20 minutes; writes results/warm_start.json
 """
 
 import json

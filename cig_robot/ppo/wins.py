@@ -32,11 +32,13 @@ class Wins(nn.Module):
     def add(self, reward: Tensor, terminated: Tensor, done: Tensor, valid: Tensor) -> None:
         """An episode is won if it stops on a prize, or if it ends on the best pay and that is a goal."""
         signed = torch.where(valid, torch.stack([-reward, reward]), -torch.inf)
+        best_before = self.extremes[1].clone()
         torch.maximum(self.extremes, ranks.max_(signed.amax((1, 2))), out=self.extremes)
         best, opens = reward >= self.extremes[1], done[:-1]
         self.opening_pay.fade(KEPT)
         self.opening_pay.add(reward[1:], opens & valid[1:])
-        self.events.fade(STEPS_KEPT)
+        # What was counted against a lesser best says nothing of this one.
+        self.events.fade(STEPS_KEPT * (self.extremes[1] == best_before))
         self.events.add(
             torch.stack([opens, opens & best[1:], ~(opens | best[:-1]) & best[1:]], -1), valid[1:]
         )

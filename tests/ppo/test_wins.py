@@ -35,3 +35,12 @@ def test_successes_that_episodes_begin_with_count_only_as_far_as_others_are_earn
     done = (torch.arange(6) % 5 == 0)[:, None].expand_as(reward)
     wins.add(reward, done & False, done, done | True)
     assert wins.task_weight().item() == pytest.approx(weight)
+
+
+def test_a_first_success_has_its_full_weight():
+    wins, reward = Wins(), torch.zeros(6, 100)
+    done = (torch.arange(6) % 5 == 0)[:, None].expand_as(reward)
+    for pay in (0, 0, 1):
+        reward[5, 0] = pay
+        wins.add(reward, reward > 0, done, done | True)
+    assert wins.task_weight() == 1

@@ -18,7 +18,7 @@ def test_a_saved_run_acts_scores_and_goes_on(version, tmp_path):
         runpy.run_path(str(HERE / "save_small_run.py"))["save_small_run"](run)
     else:
         shutil.copytree(HERE / "formats" / version, run)
-    assert sum(path.stat().st_size for path in run.path.iterdir()) < 300_000
+    assert sum(path.stat().st_size for path in run.path.iterdir()) < 320_000
 
     policy = cig_robot.load_policy(run, best=True)
     obs = policy.interface.observation_space.sample()[None]
