@@ -230,7 +230,7 @@ def test_mistakes_are_named(counter, spy, tmp_path):
         (PPO, 20_000, {"n_steps": 64, "batch_size": 512, "n_epochs": 4, "learning_rate": 3e-3}),
         (
             SAC,
-            30_000,  # It first tries waiting, which is novel, for about 10,000 steps.
+            30_000,
             {"train_freq": 1, "batch_size": 128, "learning_rate": 3e-3, "ent_coef": 1e-3, "tau": 0.1},
         ),
     ],

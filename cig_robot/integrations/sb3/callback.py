@@ -36,8 +36,11 @@ class BonusCallback(BaseCallback):
         step = self.locals
         action = step["actions" if self._sampling else "clipped_actions"]
         self._recorder.add(action, step["new_obs"], step["dones"], step["infos"])
-        if self._sampling and self._recorder.rows >= ROWS_PER_UPDATE:
-            self._observe()
+        if self._sampling:
+            self._sampling.add_outcome(step["rewards"], step["dones"], step["infos"])
+            if self._recorder.rows >= ROWS_PER_UPDATE:
+                self._observe()
+                self._sampling.fade_with_wins()
         return True
 
     def _on_rollout_end(self) -> None:

@@ -3,6 +3,8 @@
 import functools
 from typing import Any, cast
 
+import numpy as np
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
@@ -12,6 +14,7 @@ from cig_envs.nested import copy_batch, map_leaves
 from cig_robot.bonuses import Bonus
 from cig_robot.errors import InputError
 from cig_robot.integrations.sb3.recorder import hide_relabelled_goal
+from cig_robot.ppo.wins import Wins
 
 
 class ScoredSampling:
@@ -29,6 +32,23 @@ class ScoredSampling:
         self._buffer = cast(Any, model.replay_buffer)
         self._plain = functools.partial(type(self._buffer).sample, self._buffer)
         self._buffer.sample = self
+        self._wins, self._fade = Wins(), 1.0
+        self._outcomes: list[tuple[np.ndarray, ...]] = []
+
+    def add_outcome(self, reward: np.ndarray, done: np.ndarray, infos: list[dict[str, Any]]) -> None:
+        normaliser = self._model.get_vec_normalize_env()
+        raw = reward if normaliser is None else normaliser.get_original_reward()
+        timed_out = np.array([info.get("TimeLimit.truncated", False) for info in infos], dtype=bool)
+        self._outcomes.append((raw.astype(np.float32), done & ~timed_out, done.copy()))
+
+    def fade_with_wins(self) -> None:
+        """A replay keeps rare steps in view, and their full bonus would outbid the discount on a success."""
+        reward, terminated, done = (
+            torch.from_numpy(np.stack(part)) for part in zip(*self._outcomes, strict=True)
+        )
+        self._outcomes.clear()
+        self._wins.add(reward.nan_to_num(0, 0, 0), terminated, done, reward.isfinite())
+        self._fade = self._wins.bonus_weight().item()
 
     def detach(self) -> None:
         del self._buffer.sample
@@ -49,7 +69,9 @@ class ScoredSampling:
                 rewards=to_torch(env.normalize_reward(rewards)),
             )
         bonus = self._bonus.score(self._seen(obs), self._taken(action), self._seen(next_obs))
-        return batch._replace(rewards=batch.rewards + self._weight * bonus.to(model.device)[:, None])
+        return batch._replace(
+            rewards=batch.rewards + self._weight * self._fade * bonus.to(model.device)[:, None]
+        )
 
     def _seen(self, obs: Any) -> Any:
         # The buffer gives a category one dimension more than its space has.
