@@ -1,10 +1,11 @@
 """Steps until RoboManip-v2's default task succeeds 80% of the time: afresh, and after exploring.
 
-python benchmarks/warm_start.py    # about 20 minutes; writes results/warm_start.json
+python benchmarks/warm_start.py [SEED ...]    # about seven minutes a seed; writes results/warm_start.json
 """
 
 import json
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,7 @@ def measure(seed: int, folder: Path) -> dict[str, int | None]:
 
 def main() -> None:
     rows = []
-    for seed in SEEDS:
+    for seed in map(int, sys.argv[1:] or SEEDS):
         with tempfile.TemporaryDirectory() as folder:
             rows.append(measure(seed, Path(folder)))
         print(rows[-1], flush=True)

@@ -59,3 +59,13 @@ def test_a_folder_with_no_records_is_refused(define, tmp_path):
     with pytest.raises(InputError, match="no run of this study has finished"):
         report_study(define(), tmp_path / "mistyped")
     assert not (tmp_path / "mistyped").exists()
+
+
+def test_each_part_has_its_section_and_pictures_from_the_runs_that_they_share(define, tmp_path):
+    path = define(environments=["maze"], parts=[{"title": "Both"}, {"bonuses": ["rnd"]}])
+    record(path, {("maze", "none", 100): 0.1, ("maze", "rnd", 100): 0.3})
+    opening, first, second = report_study(path, tmp_path).read_text(encoding="utf-8").split("\n# ")
+    assert "2 of 2 runs have finished" in opening
+    assert first.startswith("Both") and "| none | 10.0 n=1 |\n| rnd | 30.0 n=1 |" in first
+    assert second.startswith("Part 2") and "| rnd | 30.0 n=1 |" in second and "none" not in second
+    assert {"1-coverage.png", "2-coverage.png"} <= {file.name for file in tmp_path.glob("plots/*")}
