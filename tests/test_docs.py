@@ -66,7 +66,7 @@ def test_links_lead_to_files(page):
     ],
 )
 def test_the_stated_limits_are_the_real_ones(row, change):
-    page = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/settings.md").read_text(encoding="utf-8").partition("## Limits")[2]
     (stated,) = re.findall(rf"\| {re.escape(row)} \| ([\d,]+)", page)
     limit = int(stated.replace(",", ""))
     Settings().changed(change(limit))
