@@ -9,8 +9,8 @@ import torch
 from cig_robot.ops import threads
 from cig_robot.ops.extension import kernels
 
-# These have never run on their hardware. Taking a name out makes that kernel the default.
-UNPROVEN = ("avx512", "cuda")
+# Kernels that have never run on their hardware. Taking a name out makes that kernel the default.
+UNPROVEN = ("cuda",)
 OPT_IN = "CIG_UNPROVEN_KERNELS"
 
 

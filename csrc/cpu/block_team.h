@@ -11,7 +11,8 @@ namespace cig {
 namespace {
 
 class BlockTeam {
-  static constexpr int kTileVectors = 256;  // Of each input: about what the first-level cache holds.
+  // Of each input: together about what the first-level cache holds.
+  static constexpr int kTileVectors = sizeof(Block) > kCacheLine ? 128 : 256;
 
  public:
   template <class Real>
@@ -53,9 +54,11 @@ class BlockTeam {
         // Members are a share apart, or their lines would evict each other.
         // Keep this out of a function or lambda of its own: GCC drops a call that only prefetches.
         for (int k = 0; k < members; ++k) {
-          __builtin_prefetch(row.mean + k * (row.mean_stride + mean_share) + (channels_ + d) * mean_share);
-          __builtin_prefetch(row.log_var + k * (row.log_var_stride + log_var_share) +
-                             (channels_ + d) * log_var_share);
+          for (size_t line = 0; line < sizeof(Block); line += kCacheLine) {
+            __builtin_prefetch(row.mean + k * row.mean_stride + (channels_ + d + k) * mean_share + line);
+            __builtin_prefetch(row.log_var + k * row.log_var_stride + (channels_ + d + k) * log_var_share +
+                               line);
+          }
         }
         const float weight = weight_of(d);
         if (weight == 0) continue;

@@ -7,6 +7,8 @@
 namespace cig {
 namespace {
 
+constexpr int kCacheLine = 64;
+
 template <class V, class Word, int... Lane>
 CIG_INLINE V load_converted(const char* address, std::integer_sequence<int, Lane...>) {
   const auto words = load_unaligned<VectorOf<Word, sizeof...(Lane)>>(address);

@@ -7,7 +7,10 @@
 namespace cig::cpu {
 namespace {
 
-// Twelve sums, two operands and one factor fill all but one of AVX2's registers.
+// With two vectors to a tile's row, twelve sums, two operands and one factor fill all but one of AVX2's
+// registers. AVX-512 has twice as many.
+constexpr int kTileVectors = CIG_LANES > 8 ? 4 : 2;
+
 template <int Vectors, Finish F>
 CIG_INLINE void multiply_tile(const Product& product, int row, int column) {
   Floats sums[kTileRows][Vectors] = {};
@@ -23,7 +26,7 @@ CIG_INLINE void multiply_tile(const Product& product, int row, int column) {
   }
 #pragma GCC unroll 6
   for (int r = 0; r < kTileRows; ++r) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
       const int64_t at = (row + r) * product.out_stride + column + v * CIG_LANES;
       Floats sum = sums[r][v];
@@ -36,17 +39,15 @@ CIG_INLINE void multiply_tile(const Product& product, int row, int column) {
   }
 }
 
-// By value, so that the compiler knows that no store changes the strides.
-template <Finish F>
-CIG_NOINLINE void multiply(const Product product) {
-  for (int column = 0; column < product.columns; column += 2 * CIG_LANES) {
-    for (int row = 0; row < product.rows; row += kTileRows) {
-      if (product.columns - column > CIG_LANES) {
-        multiply_tile<2, F>(product, row, column);
-      } else {
-        multiply_tile<1, F>(product, row, column);
-      }
-    }
+// The columns from `column` on, in tiles as wide as will fit. By value, so that the compiler knows that no
+// store changes the strides.
+template <Finish F, int Vectors = kTileVectors>
+CIG_NOINLINE void multiply(const Product product, int column = 0) {
+  for (; product.columns - column > (Vectors - 1) * CIG_LANES; column += Vectors * CIG_LANES) {
+    for (int row = 0; row < product.rows; row += kTileRows) multiply_tile<Vectors, F>(product, row, column);
+  }
+  if constexpr (Vectors > 1) {
+    if (column < product.columns) multiply<F, Vectors - 1>(product, column);
   }
 }
 

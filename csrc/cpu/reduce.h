@@ -45,14 +45,15 @@ struct Lead {
 
 template <class V, int Pitch, class Size, class Reduce>
 CIG_INLINE void reduce_lanes(Size size, Reduce reduce, Row row, Lead lead, int d, float* out) {
-  constexpr int kLine = 64;
   row = row.after(d * sizeof(float));
   V log_var[Size::kCapacity];
   size.template each<V>([&](int k) {
     log_var[k] = load_unaligned<V>(row.log_var + k * row.log_var_stride);
     // Members are fetched a line apart, or their lines would evict each other.
-    __builtin_prefetch(row.mean + lead.mean + k * (row.mean_stride + kLine));
-    __builtin_prefetch(row.log_var + lead.log_var + k * (row.log_var_stride + kLine));
+    for (size_t line = 0; line < sizeof(V); line += kCacheLine) {
+      __builtin_prefetch(row.mean + lead.mean + k * (row.mean_stride + kCacheLine) + line);
+      __builtin_prefetch(row.log_var + lead.log_var + k * (row.log_var_stride + kCacheLine) + line);
+    }
   });
   const auto terms = reduce(size, MemberLanes<V>{row.mean, row.mean_stride}, LogVariances<V>(size, log_var));
   const auto& [level, correction, roundings] = terms.entropy;
@@ -126,7 +127,7 @@ class MemberReducer {
 
   // Whole rows, unless they are long. It is short, because the rows further on may go to another thread.
   static int64_t lead_of(const Input& input, const Problem& problem) {
-    constexpr int kBytes = 512;
+    constexpr int kBytes = CIG_LANES > 8 ? 1024 : 512;
     const int64_t row_size = int64_t{problem.channels} * element_size(problem.dtype);
     return row_size > kBytes ? kBytes : (kBytes / row_size + 1) * input.row_stride;
   }

@@ -67,6 +67,7 @@ void score_rows_of_any_size(const Problem& problem, int64_t begin, int64_t end) 
   if constexpr (E == Estimator::moment) {
     if (problem.members == 2) return score_rows<E, Members<2, true>>(problem, begin, end);
     if (problem.members == 4) return score_rows<E, Members<4, true>>(problem, begin, end);
+    if (problem.members == 10) return score_rows<E, Members<10, true>>(problem, begin, end);
   }
   score_rows<E, Members<kMaxMembers>>(problem, begin, end);
 }

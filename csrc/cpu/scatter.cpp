@@ -7,6 +7,8 @@ namespace {
 
 // Products are summed in single precision over this many rows, and in double precision beyond.
 constexpr int kSingleRows = 4 * kChunkRows;
+// The triangle is covered in strips. Narrower ones would leave AVX-512 waiting on too few sums.
+constexpr int kStripColumns = 2 * kTileColumns;
 
 // Adds to the upper triangle of `total`.
 void add_rows(const Cloud& cloud, Multiply* multiply, int block, int64_t begin, int64_t end, double* total) {
@@ -23,8 +25,8 @@ void add_rows(const Cloud& cloud, Multiply* multiply, int block, int64_t begin, 
       for (int at = 0; at < width; ++at) centred[rows][at] = values[at] - mean[at];
       ++rows;
     }
-    for (int first = 0; first < width; first += kTileColumns) {
-      const int columns = std::min(kTileColumns, width - first);
+    for (int first = 0; first < width; first += kStripColumns) {
+      const int columns = std::min(kStripColumns, width - first);
       multiply({first + columns, columns, rows, centred.data, 1, centred.stride, centred.data + first,
                 centred.stride, sums.data + first, sums.stride, Finish::store});
     }

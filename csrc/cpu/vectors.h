@@ -152,6 +152,9 @@ CIG_INLINE bool any_lane(Mask mask) {
 #ifdef __AVX__
   if constexpr (sizeof mask == 32) return _mm256_movemask_ps(bit_cast<__m256>(mask));
 #endif
+#ifdef __AVX512DQ__
+  if constexpr (sizeof mask == 64) return _mm512_movepi32_mask(bit_cast<__m512i>(mask));
+#endif
   const auto words = bit_cast<VectorOf<uint64_t, sizeof mask / 8>>(mask);
   return fold_lanes(words, [](auto a, auto b) { return a | b; }) != 0;
 }
