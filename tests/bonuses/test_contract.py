@@ -268,11 +268,12 @@ def test_it_sees_the_action_that_the_environment_took(twins, rollout):
     assert_same_future(wild, clipped, rollout)
 
 
-def test_nothing_is_read_back_from_the_device(bonus, rollout, as_on_a_gpu):
-    data = rollout()
-    with as_on_a_gpu():
-        bonus.observe(*data)
-        bonus.update()
+def test_nothing_is_read_back_from_the_device(make, rollout, card):
+    bonus = make(device="cuda")
+    card.waits.clear()
+    assert bonus.observe(*(part.to("cuda") for part in rollout())).is_cuda
+    bonus.update()
+    assert not card.waits
 
 
 @pytest.mark.parametrize("size", [0.01, 100])

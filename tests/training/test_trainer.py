@@ -242,15 +242,6 @@ def test_a_diverged_world_of_ours_behind_wrappers_is_not_learnt_from(make_traine
     assert len(seen_by_bonus(trainer)) == 5 - vector  # A vector environment spends a step on the restart.
 
 
-def test_only_the_report_reads_from_the_device(make_trainer, as_on_a_gpu, monkeypatch):
-    trainer = make_trainer(env="MazeWorld-v3")
-    before = weights(trainer.ppo)
-    monkeypatch.setattr(trainer, "_report", lambda *_: {})
-    with as_on_a_gpu():
-        trainer.iterate()
-    assert not weights(trainer.ppo).equal(before)
-
-
 def test_faults_that_keep_coming_stop_the_run(make_trainer):
     trainer = make_trainer(lambda: Counter(broken_at=range(1000)))
     with pytest.raises(TrainingError, match="NaN"):

@@ -1,0 +1,104 @@
+"""Each way in, on a simulated GPU: no tensor is on the wrong device, and the host seldom waits."""
+
+import runpy
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+import torch
+from stable_baselines3 import PPO, SAC
+
+import cig_robot
+from cig_robot.bonuses import BONUSES
+from cig_robot.integrations.gymnasium import BonusWrapper
+from cig_robot.integrations.sb3 import BonusCallback
+from cig_robot.training.setup import open_env
+from cig_robot.training.trainer import Trainer
+
+PIXELS = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "from_pixels.py"))["KeyAndDoor"]
+LIGHT = ["MazeWorld-v3", "CausalChains-v1", "NoisyGridWorld", "ComboPuzzle", "OpenField-Sparse"]
+SMALL = {"device": "cuda", "num_envs": 2, "workers": 0, "ppo": {"rollout_steps": 4}}
+SMALL_CIG = {"places": 64, "replay_size": 64}
+SCENE = """<mujoco><worldbody><body><joint name="j" damping="1"/><geom size=".1"/></body></worldbody>
+<actuator><motor joint="j" ctrlrange="-1 1"/></actuator></mujoco>"""
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda there: there + torch.ones(2),
+        lambda there: there.numpy(),
+        lambda there: torch.ones(2)[there.long()],
+        lambda there: torch.ones(2).add_(there.sum()),
+        lambda there: there.uniform_(generator=torch.Generator()),
+    ],
+)
+def test_the_stand_in_refuses_what_a_card_would(card, misuse):
+    with pytest.raises(AssertionError):
+        misuse(torch.ones(2, device="cuda").exp())
+
+
+@pytest.mark.parametrize("read", [float, torch.nonzero, torch.Tensor.cpu, lambda there: there[there > 0]])
+def test_the_stand_in_counts_reads(card, read):
+    read(torch.ones(1).to("cuda"))
+    assert card.waits.total() == 1
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        *({"env": env} for env in LIGHT),
+        *({"bonus": bonus} for bonus in [*BONUSES, "epsilon-greedy"]),
+        *({"noise": noise} for noise in ("television", "remote", "sensors")),
+    ],
+    ids=str,
+)
+def test_an_update_waits_only_for_its_report(card, changes):
+    settings = cig_robot.Settings().changed({**SMALL, "env": LIGHT[0], "cig": SMALL_CIG, **changes})
+    with open_env(settings, None) as env:
+        trainer = Trainer(settings, env)
+        card.waits.clear()
+        trainer.iterate()
+        assert trainer.rollout.obs.is_cuda
+        assert card.waits == {"trainer.py": 1}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"env": LIGHT[0], "env_kwargs": {"difficulty": "easy", "max_episode_steps": 3}, "eval_every": 1},
+        {"env_kwargs": {"engine": "mujoco", "television": True, "hidden_masses": True}},
+        {"mjcf": "scene.xml", "env_kwargs": {"engine": "mujoco"}},
+        {"env": "FetchPush-v4", "select": ["achieved_goal"]},
+        {"env": PIXELS},
+    ],
+    ids=["light", "robot", "scene", "outside", "pixels"],
+)
+def test_a_run_trains_resumes_and_starts_another(card, source, tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    Path("scene.xml").write_text(SCENE)
+    settings = {**SMALL, **source, "cig": SMALL_CIG, "progress": False}
+    run = cig_robot.train(steps=16, **settings)
+    summary = cig_robot.train(resume=run, steps=24, **settings).summary
+    assert (summary["steps"], summary["device"], summary["kernel"]) == (24, "cuda", "reference")
+    assert cig_robot.train(init_from=run, steps=8, **settings).summary["steps"] == 8
+    assert "without evaluation" not in caplog.text
+    assert cig_robot.CIG.load(run, "cuda").alpha.is_cuda
+    space = run.interface.action_space
+    assert cig_robot.load_policy(run, device="cuda")(run.interface.observation_space.sample()) in space
+
+
+@pytest.mark.parametrize("algorithm", [PPO, SAC])
+def test_a_bonus_on_a_card_serves_a_learner_on_the_host(card, algorithm):
+    small = {"n_steps": 16} if algorithm is PPO else {"learning_starts": 12}
+    model = algorithm("MlpPolicy", "Pendulum-v1", batch_size=8, device="cpu", **small)
+    bonus = cig_robot.CIG(model.observation_space, model.action_space, "cuda", **SMALL_CIG)
+    model.learn(16, BonusCallback(bonus))
+    assert bonus.rows_seen == 16
+
+
+def test_the_wrapper_brings_rewards_back_to_the_host(card):
+    envs = gym.make_vec("Pendulum-v1", 2)
+    envs = BonusWrapper(envs, cig_robot.CIG(envs.single_observation_space, envs.single_action_space, "cuda"))
+    envs.reset(seed=0)
+    assert (envs.step(envs.action_space.sample())[-1]["bonus"] > 0).all()
