@@ -31,6 +31,9 @@ class MujocoPhysics(Physics):
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
             derived = {name: torch.from_numpy(batch.bind(name)) for name in outputs}
         self._adopt(torch.from_numpy(batch.state), derived)
+        # Positions and velocities, which follow the time.
+        self._motion = batch.state[:, 1 : 1 + model.nq + model.nv]
+        self._default_state = batch.state[0].copy()
         self._warned: set[int] = set()
 
     def reset(self, mask: Tensor, **start: Tensor) -> None:
@@ -39,7 +42,10 @@ class MujocoPhysics(Physics):
     def _reset(self, worlds: np.ndarray, start: Mapping[str, Tensor]) -> None:
         if not worlds.size:
             return
-        self._batch.reset(worlds, stage=mujoco.mjtStage.mjSTAGE_NONE)
+        # The state is all that decides the future, and writing it is much quicker than MuJoCo's reset.
+        self._batch.state[worlds] = self._default_state
+        if self._batch.warning[worlds].any():
+            self._batch.reset(worlds, stage=mujoco.mjtStage.mjSTAGE_NONE)
         for name, values in start.items():
             self.fields[name].numpy()[worlds] = values.numpy(force=True)[worlds]
         if self._stage != mujoco.mjtStage.mjSTAGE_NONE:
@@ -65,8 +71,7 @@ class MujocoPhysics(Physics):
             fault |= warned
             self._log_new_warnings()
         # Its own check comes before a time step, so it has not seen the last one's result.
-        for values in (self.qpos.numpy(), self.qvel.numpy()):
-            fault |= ~(np.abs(values) < mujoco.mjMAXVAL).all(axis=1)
+        fault |= ~(np.abs(self._motion).max(axis=1, initial=0) < mujoco.mjMAXVAL)
         self._reset(np.flatnonzero(fault), {})
         return torch.from_numpy(fault)
 

@@ -5,6 +5,7 @@ jaw towards a fixed finger. With every joint at zero it points straight up. Tens
 `[2 arms, values]`.
 """
 
+import itertools
 import math
 
 import torch
@@ -35,18 +36,41 @@ class Kinematics:
     def __init__(self, device: torch.device | str = "cpu") -> None:
         self.shoulders = torch.tensor([[x, 0, SHOULDER_HEIGHT] for x in BASE_X], device=device)
         self.headings = torch.tensor(HEADING, device=device)
-        self.links = torch.tensor(LINKS, device=device)
+        self._angles, self._phases, self._lengths = (part.to(device) for part in _tip_waves())
 
     def tips(self, joints: Tensor) -> Tensor:
-        pitches = joints[..., 1:4].cumsum(-1)
-        out, up = (pitches.sin() * self.links).sum(-1), (pitches.cos() * self.links).sum(-1)
-        bearing = joints[..., 0] + self.headings
-        return torch.stack([out * bearing.cos(), out * bearing.sin(), up], -1) + self.shoulders
+        waves = (joints.flatten(-2) @ self._angles).add_(self._phases).sin_()
+        return (waves @ self._lengths).unflatten(-1, (2, 3)).add_(self.shoulders)
 
     def cylindrical(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The yaw that faces each point, and how far out and up from the shoulder the point is."""
         x, y, up = (points - self.shoulders).unbind(-1)
         return wrap(torch.atan2(y, x) - self.headings, 2 * math.pi), torch.hypot(x, y), up
+
+
+def _tip_waves() -> tuple[Tensor, Tensor, Tensor]:
+    """Each link's x, y and z as sines of sums of joints, which take a third of the tensor operations.
+
+    With pitch p and bearing b, a link points along (sin p cos b, sin p sin b, cos p), and
+    2 sin p cos b = sin(p + b) + sin(p − b), 2 sin p sin b = cos(p − b) − cos(p + b).
+    """
+    quarter = math.pi / 2
+    # The bearing's sign, the phase, the axis and the share of the link's length.
+    terms = (
+        (1, 0, 0, 0.5),
+        (-1, 0, 0, 0.5),
+        (-1, quarter, 1, 0.5),
+        (1, quarter, 1, -0.5),
+        (0, quarter, 2, 1),
+    )
+    waves = list(itertools.product(range(2), range(len(LINKS)), terms))
+    angles, phases = torch.zeros(2, len(JOINTS), len(waves)), torch.zeros(len(waves))
+    lengths = torch.zeros(len(waves), 2, 3)
+    for wave, (arm, link, (sign, phase, axis, share)) in enumerate(waves):
+        angles[arm, 0, wave], angles[arm, 1 : link + 2, wave] = sign, 1
+        phases[wave] = sign * HEADING[arm] + phase
+        lengths[wave, arm, axis] = share * LINKS[link]
+    return angles.flatten(0, 1), phases, lengths.flatten(1)
 
 
 def bend(out: Tensor, up: Tensor, pitch: Tensor) -> Tensor:
