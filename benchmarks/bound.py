@@ -42,7 +42,7 @@ def compare(trainer: Trainer) -> dict[str, float]:
     action = bonus.actions.encode(trainer.policy(obs, trainer.ppo.random))
     mean, log_var = bonus._predict(obs, action)
     truth = sampled_information(mean, (log_var.exp() + bonus.settings.resolution).sqrt())
-    bound = bonus._bound(obs, action)
+    bound = bonus._bound(obs, action, *bonus._predict(obs, action))
     return {
         "median_information": truth.median().item(),
         "median_expression": bound.median().item(),

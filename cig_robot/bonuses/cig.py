@@ -53,7 +53,7 @@ class CIG(DynamicsBonus[CIGSettings]):
     @property
     def plans_ahead(self) -> bool:
         # With continuous actions, places are too coarse for routes to steer each step.
-        return self.settings.progress_weight > 0 and not isinstance(self.actions, Levers)
+        return self.settings.progress_weight > 0 and self.discrete
 
     def _build_networks(self) -> None:
         settings, size = self.settings, self.observations.size
@@ -65,9 +65,9 @@ class CIG(DynamicsBonus[CIGSettings]):
             variance_follows=settings.mean_loss == "squared",
         )
         self.noise = NoiseFilter(size) if settings.noise_filter else None
-        continuous = isinstance(self.actions, Levers)
-        self.atlas_weight = settings.continuous_atlas_weight if continuous else settings.discrete_atlas_weight
-        choices = 0 if continuous else self.actions.size
+        self.discrete = discrete = not isinstance(self.actions, Levers)
+        self.atlas_weight = settings.discrete_atlas_weight if discrete else settings.continuous_atlas_weight
+        choices = self.actions.size if discrete else 0
         mapped = self.atlas_weight or settings.progress_weight
         self.atlas = Atlas(settings.places, size, choices) if mapped else None
         self.figures = Moments(len(FIGURES))
@@ -81,7 +81,7 @@ class CIG(DynamicsBonus[CIGSettings]):
         if self.atlas is None:
             reading = Reading(*obs.new_zeros(3, len(obs)))
         else:
-            chosen = None if isinstance(self.actions, Levers) else action
+            chosen = action if self.discrete else None
             reading = self.atlas(obs, next_obs, self._metric, valid if remember else None, chosen)
         recalled = self.exchange[0] * reading.rarity + self.exchange[1] * reading.prospect
         competence = torch.exp(-settings.beta * q_variance) * (
@@ -93,7 +93,7 @@ class CIG(DynamicsBonus[CIGSettings]):
             score = self._score(mean, log_var, weights, competence=competence, extra_novelty=recalled)
             reward, novelty = score.reward, score.novelty
             if settings.novelty == "bound":
-                novelty = self._bound(obs, action).relu_()
+                novelty = self._bound(obs, action, mean, log_var).relu_()
                 reward = (novelty + recalled) * score.gate * competence
             elif settings.novelty == "none":
                 reward = score.gate * competence
@@ -119,10 +119,9 @@ class CIG(DynamicsBonus[CIGSettings]):
                 self.noise.add(obs, seen + self.normalise_change.restore(results[:, 3:]), next_obs, valid)
         return reward.view_as(batch.valid)
 
-    def _bound(self, obs: Tensor, action: Tensor) -> Tensor:
-        inputs, resolution = self._inputs(obs, action), self.settings.resolution
-        mean, log_var = self.ensemble.predict(inputs)
-        central_mean, central_log_var = self.ensemble.predict(inputs, central=True)
+    def _bound(self, obs: Tensor, action: Tensor, mean: Tensor, log_var: Tensor) -> Tensor:
+        central_mean, central_log_var = self.ensemble.predict(self._inputs(obs, action), central=True)
+        resolution = self.settings.resolution
         variance, central_variance = (value.exp() + resolution for value in (log_var, central_log_var))
         return paper_bound(mean, variance, central_mean, central_variance) @ self._weights()
 
