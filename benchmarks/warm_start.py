@@ -18,6 +18,8 @@ EXPLORING_STEPS, STAGE_STEPS, MOST_STEPS = 1_000_000, 100_000, 3_000_000
 TARGET = 0.8
 # One update's rate is of only 100 episodes, and would cross the target early by luck.
 SMOOTHED_UPDATES = 5
+# Successes end first, so until failures have had time to end, the rate is far too high.
+EARLY_UPDATES = 10
 QUIET = {"device": "cpu", "threads": 1, "eval_every": 0, "progress": False}
 
 
@@ -25,7 +27,7 @@ def steps_to_target(**settings: Any) -> int | None:
     run = cig_robot.train(steps=STAGE_STEPS, **settings, **QUIET)
     while True:
         rows = run.metrics
-        for end in range(SMOOTHED_UPDATES, len(rows) + 1):
+        for end in range(EARLY_UPDATES + SMOOTHED_UPDATES, len(rows) + 1):
             latest = rows[end - SMOOTHED_UPDATES : end]
             if statistics.fmean(row.get("success_rate", 0) for row in latest) >= TARGET:
                 return int(latest[-1]["steps"])

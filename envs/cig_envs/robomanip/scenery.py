@@ -32,7 +32,7 @@ def scenery(layout: Layout, television: bool) -> str:
     <statistic extent="1" center="0 0 0"/>
     <visual>
       <global offwidth="640" offheight="480"/>
-      <quality shadowsize="2048" offsamples="4" numslices="20" numstacks="10"/>
+      <quality shadowsize="1024" offsamples="4" numslices="20" numstacks="10"/>
       <headlight ambient="0.4 0.4 0.4" diffuse="0.25 0.25 0.25" specular="0 0 0"/>
     </visual>
     <asset>
