@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from cig_robot.ops import native, reference, selection
 from cig_robot.ops.interface import Score, check_arguments, check_types
@@ -53,11 +54,17 @@ def score(
 def _choose_operation(tensors: tuple[Tensor | None, ...]) -> Callable[..., Tensor]:
     """The dispatcher costs more than a small batch's kernel, so a call that nothing intercepts skips it."""
     plain = not _is_intercepted()
-    for tensor in tensors:
-        if tensor is not None:
-            if tensor.requires_grad and torch.is_grad_enabled():
-                return _score
-            plain = plain and type(tensor) is Tensor and tensor.is_cpu and not tensor.is_neg()
+    given = [tensor for tensor in tensors if tensor is not None]
+    # Torch would take the missing forward derivative for zero.
+    if forward_ad._current_level >= 0 and any(
+        forward_ad.unpack_dual(tensor).tangent is not None for tensor in given
+    ):
+        _refuse_gradient()
+    for tensor in given:
+        if tensor.requires_grad and torch.is_grad_enabled():
+            # Under torch.func the operation never reaches its backward pass.
+            return _refuse_gradient if torch._C._are_functorch_transforms_active() else _score
+        plain = plain and type(tensor) is Tensor and tensor.is_cpu and not tensor.is_neg()
     return _run if plain else _score_untracked
 
 
@@ -126,7 +133,7 @@ def _fake(mean: Tensor, *arguments: Any) -> Tensor:
     return mean.new_empty((4, *mean.shape[1:-1]), dtype=torch.float32)
 
 
-def _refuse_gradient(context: Any, gradient: Tensor) -> NoReturn:
+def _refuse_gradient(*_: Any) -> NoReturn:
     raise RuntimeError(
         "cig_robot.ops.score has no gradient. Use cig_robot.ops.reference.score to differentiate, or detach"
         " the inputs."

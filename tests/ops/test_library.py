@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from cig_robot import ops
@@ -67,6 +68,22 @@ def test_a_gradient_is_refused(name):
     reward = ops.score(**given).reward
     with pytest.raises(RuntimeError, match=r"no gradient.*reference\.score"):
         reward.sum().backward()
+
+
+def with_tangent(function):
+    def call(value):
+        with forward_ad.dual_level():
+            return function(forward_ad.make_dual(value, torch.ones_like(value)))
+
+    return call
+
+
+@pytest.mark.parametrize("name", ["mean", "log_var", "alpha"])
+@pytest.mark.parametrize("transform", [with_tangent, torch.func.jacfwd, torch.func.grad])
+def test_a_gradient_is_refused_however_it_is_asked_for(transform, name):
+    given = arguments(alpha=torch.tensor(4.0))
+    with pytest.raises(RuntimeError, match=r"no gradient.*reference\.score"):
+        transform(lambda value: ops.score(**given | {name: value}).reward.sum())(given[name])
 
 
 @pytest.mark.parametrize("name", ["score", "score_untracked"])
