@@ -71,11 +71,13 @@ class SavedRun:
         return self.policy_path.exists() and not self.checkpoint_path.exists()
 
     def read_checkpoint(self) -> dict[str, Any]:
-        if not self.checkpoint_path.exists():
+        if self.lost_checkpoint:
             raise InputError(
-                f"{self.path} has no {self.checkpoint_path.name}. Wait for the run's first, "
-                "or, in a study, set keep_checkpoints = true."
+                f"{self.path} has no {self.checkpoint_path.name}, so its bonus is gone. A study keeps them "
+                "with keep_checkpoints = true.\n--init-from with another --bonus takes the policy alone."
             )
+        if not self.checkpoint_path.exists():
+            raise InputError(f"{self.path} has no {self.checkpoint_path.name}. Wait for the run's first.")
         try:
             checkpoint = torch.load(self.checkpoint_path, map_location="cpu", weights_only=True)
             too_new = checkpoint["format"] > FORMAT

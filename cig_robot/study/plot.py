@@ -16,7 +16,12 @@ from cig_robot.study import drawing
 from cig_robot.study.figures import Curves, Metrics, display_scale, outcomes, thin, title
 from cig_robot.study.maps import CoverageMap, read_map
 
-FACTORS = ("bonus/novelty", "bonus/learnability", "bonus/competence")
+FACTORS = {
+    "bonus/novelty": "CIG's novelty",
+    "bonus/learnability": "CIG's learnability",
+    "bonus/noise_channels": "Channels removed as noise",
+    "bonus/competence": "CIG's competence",
+}
 _POINTS = 150
 _OUT_OF_REACH, _UNVISITED = "0.72", "white"
 
@@ -74,7 +79,7 @@ def _draw_curves(axes: Axes, name: str, runs: Sequence[Curves]) -> None:
     for index, curves in enumerate(runs):
         steps, values = curves.points(name)
         drawing.draw_line(axes, steps, np.multiply(values, display_scale(name)), index)
-    axes.set_title(f"CIG's {title(name).lower()}" if name in FACTORS else title(name))
+    axes.set_title(FACTORS.get(name) or title(name))
     drawing.finish_curves(axes)
 
 

@@ -26,8 +26,11 @@ class Shard(NamedTuple):
         return cls((int(found[1]) - 1) % int(found[2]), int(found[2]))
 
     def of(self, trials: Sequence[Trial]) -> list[Trial]:
-        """This part of a study's runs. It does not depend on which have finished."""
-        return list(trials[self.position :: self.parts])
+        """This part of a study's runs, in their order. It does not depend on which have finished."""
+        # Dealt in the grid's own order, one part could get every run of the slowest method.
+        dealt = sorted(trials, key=lambda trial: (trial.environment, trial.method, trial.settings.seed))
+        own = {trial.key for trial in dealt[self.position :: self.parts]}
+        return [trial for trial in trials if trial.key in own]
 
 
 def shared_files(out: Path) -> filelock.BaseFileLock:

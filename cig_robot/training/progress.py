@@ -49,7 +49,7 @@ def progress_bar(done: int, total: int, shown: bool) -> Iterator[OnUpdate]:
         nonlocal done
         bar.update(task, completed=steps, description=headline(figures))
         if bar.disable and steps * _PLAIN_LINES // total > done * _PLAIN_LINES // total:
-            console.print(f"{steps:,} of {total:,} steps. {headline(figures)}", soft_wrap=True)
+            console.print(f"{steps:,} of {total:,} steps. {headline(figures)}".rstrip(), soft_wrap=True)
         done = steps
 
     with contextlib.nullcontext() if bar.disable else bar:

@@ -19,6 +19,11 @@ def test_the_shards_take_each_run_once_whether_they_count_from_0_or_1(define, nu
     assert {trial.key for part in parts for trial in part} == {trial.key for trial in trials}
 
 
+def test_a_shard_gets_its_share_of_each_method(define):
+    trials = read_study(define(seeds=[100, 101, 102, 103], bonuses=["none", "rnd"])).trials
+    assert [trial.method for trial in Shard.parse("1/2").of(trials)] == ["none", "rnd"] * 2
+
+
 @pytest.mark.parametrize("text", ["3/2", "0/0", "-1/2", "2", "a/b", "/4"])
 def test_a_bad_shard_is_named(text):
     with pytest.raises(InputError, match="I/N"):
