@@ -101,9 +101,11 @@ class CIG(DynamicsBonus[CIGSettings]):
             return torch.cat([columns, mean.mean(0)], 1) if learns_noise else columns
 
         seen = self._denoised(obs)
-        (results,) = on_distinct_rows(
-            lambda *rows: (in_chunks(evaluate, *rows),), seen, action, competence, recalled
-        )
+        rows = seen, action, competence, recalled
+        if self.discrete:  # Continuous actions never repeat.
+            (results,) = on_distinct_rows(lambda *rows: (in_chunks(evaluate, *rows),), *rows)
+        else:
+            results = in_chunks(evaluate, *rows)
         reward, disagreement, gate = results[:, :3].unbind(1)
         if remember:
             figures = (
@@ -172,8 +174,8 @@ class CIG(DynamicsBonus[CIGSettings]):
         if self.noise is None:
             return self.normalise_obs(obs) * mask, obs.new_zeros(obs.shape[:-1])
         weights, clean = self._weights(), self.normalise_obs(self.noise(obs))
-        blur = FILTER_LEAK * ((self.normalise_obs(obs) - clean) * (mask * ~self.noise.given)).norm(dim=-1)
-        return clean * (weights / weights.amax().clamp(min=1e-6)).square(), blur
+        blur = FILTER_LEAK * self.normalise_obs(obs).sub_(clean).mul_(mask * ~self.noise.given).norm(dim=-1)
+        return clean.mul_((weights / weights.amax().clamp(min=1e-6)).square()), blur
 
     def _predict(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         return self.ensemble.predict(self._inputs(obs, action))

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from cig_robot.models import ranks
 from cig_robot.models.statistics import Moments, Normaliser
+from cig_robot.ops.perceptrons import Layout, perceptrons
 
 # A direction is kept whole below the first unexplained share, and removed whole above the second.
 UNEXPLAINED = (0.85, 0.93)
@@ -23,9 +24,9 @@ class NoiseFilter(nn.Module):
     removed is removed exactly, since scaling the reward would magnify any leak.
     """
 
-    centre: Tensor
     peak: Tensor
-    removal: Tensor
+    # For each block, the filter as one linear layer: a row for each channel, and then the biases.
+    layers: Tensor
     # Channels that differ between episodes and never move within one, such as a goal.
     given: Tensor
     # The share of each channel that passes.
@@ -37,16 +38,15 @@ class NoiseFilter(nn.Module):
         self.blocks = math.ceil(size / MAX_BLOCK)
         self.width = math.ceil(size / self.blocks)
         self.moments = Moments(self.blocks, 3 * self.width, covariance=True)
-        self.register_buffer("centre", torch.zeros(size))
+        self._layout = Layout((self.width, self.width), self.width)
         self.register_buffer("peak", torch.zeros(self.blocks, self.width))
-        self.register_buffer("removal", torch.zeros(self.blocks, self.width, self.width))
+        self.register_buffer("layers", torch.eye(self.width + 1, self.width).repeat(self.blocks, 1, 1))
         self.register_buffer("given", torch.zeros(size, dtype=torch.bool))
         self.register_buffer("channel_weights", torch.ones(size))
 
     def forward(self, obs: Tensor) -> Tensor:
-        noise = self._split(obs - self.centre).transpose(0, 1) @ self.removal
-        clean = obs - noise.transpose(0, 1).flatten(1)[:, : self.size].view_as(obs)
-        return clean.lerp_(self.centre, self.given.float())
+        clean = perceptrons(self._split(obs).transpose(0, 1), self.layers.flatten(1), self._layout)
+        return clean.transpose(0, 1).flatten(1)[:, : self.size].view_as(obs)
 
     def add(self, obs: Tensor, forecast: Tensor, next_obs: Tensor, valid: Tensor) -> None:
         self.moments.add(torch.cat([self._split(part) for part in (obs, forecast, next_obs)], -1), valid)
@@ -74,10 +74,11 @@ class NoiseFilter(nn.Module):
         removal = (readers * removed[:, None]) @ (unwhiten @ directions).mT
         given = (self.peak == 0) & (std[:, known:] > Normaliser.MIN_STD)
         self.given.copy_(given.flatten()[: self.size])
-        self.removal.copy_(removal * ~(given[:, None] | given[..., None]))
-        passing = 1 - self.removal.diagonal(dim1=1, dim2=2).flatten()[: self.size]
-        self.channel_weights.copy_(passing.clamp(0, 1) * ~self.given)
-        self.centre.copy_(self.moments.mean[:, known:].flatten()[: self.size])
+        identity = torch.eye(self.width, dtype=std.dtype, device=std.device)
+        passing = (identity - removal) * ~(given[:, None] | given[..., None])
+        centre = self.moments.mean[:, None, known:]
+        self.layers.copy_(torch.cat([passing, centre - centre @ passing], 1))
+        self.channel_weights.copy_(passing.diagonal(dim1=1, dim2=2).flatten()[: self.size].clamp(0, 1))
         # Early forecasts are poor, so they fade; but slowly, so noise stays known once it is avoided.
         self.moments.fade(1 - fresh_share / 2)
 

@@ -91,7 +91,6 @@ class RoboManip(Core):
             device=self.device,
             scaled=scaled_fields(ranges),
         )
-        self.readings = Readings(self.physics, layout, self.device)
         cubes = [model.body(f"cube{index}").id for index in range(len(layout.cubes))]
         self.randomisation = Randomisation(self.physics, ranges, self.generator, bodies=cubes)
         self._goal, self._television = self._tensor(layout.goal), self._tensor(layout.television)
@@ -104,6 +103,8 @@ class RoboManip(Core):
         poses = cube_columns(self._starts, len(layout.cubes))
         self._start_places, self._start_w, self._start_z = poses[..., :2], poses[..., 3], poses[..., 6]
         self._places = self._start_places.clone()
+        self.physics.reset(self._everywhere, qpos=self._starts)
+        self.readings = Readings(self.physics, layout, self.device)
         return reachable_cells().clone()
 
     def _begin(self, mask: Tensor) -> None:
@@ -114,7 +115,7 @@ class RoboManip(Core):
         self._start_z.sin_()
         self.randomisation.redraw(mask)
         self.physics.reset(mask, qpos=self._starts)
-        self.readings.update()
+        self.readings.restart(mask)
 
     def _advance(self, action: Tensor) -> Outcome:
         readings = self.readings

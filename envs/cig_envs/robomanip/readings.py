@@ -44,6 +44,7 @@ class Readings:
 
     At a few dozen worlds a tensor operation costs the same whatever its size, and taking a view is one.
     So the views are taken once, and cover only the cubes in play; a spare cube's channels stay zero.
+    Make it while `physics` is at the start of an episode.
     """
 
     def __init__(self, physics: Physics, layout: Layout, device: torch.device) -> None:
@@ -56,10 +57,11 @@ class Readings:
         self.centres, self._quaternions = self.poses.split([3, 4], -1)
         self._heights = self.centres[..., 2]
         self._arms = self.joints.unflatten(1, (2, -1))
+        self._true_poses = cube_columns(physics.qpos, count)
         self._sources = (
             (self.joints, physics.qpos[:, : arms.NUM_JOINTS]),
             (speeds, physics.qvel[:, : arms.NUM_JOINTS]),
-            (self.poses, cube_columns(physics.qpos, count)),
+            (self.poses, self._true_poses),
             (self.velocities, cube_columns(physics.qvel, count)[..., :3]),
         )
         self._kinematics = arms.Kinematics(device)
@@ -69,11 +71,18 @@ class Readings:
         self._seats = torch.stack([zeros, zeros, half[:, None] + half], -1)
         self._leeway = torch.stack([zeros + half, zeros + half, zeros + RESTING_GAP], -1)
         self._uprights = _uprights().to(device)
+        self.update()
+        self._start = self.values[0].clone()
 
     def update(self) -> None:
         for view, source in self._sources:
             view.copy_(source)
         self.tips.copy_(self._kinematics.tips(self._arms))
+
+    def restart(self, mask: Tensor) -> None:
+        """A quicker `update`, after these worlds were reset: only the cubes' poses differ between starts."""
+        torch.where(mask[:, None], self._start, self.values, out=self.values)
+        self.poses.copy_(self._true_poses)
 
     def stacked(self) -> Tensor:
         """`[worlds, i, j]`: cube i sits on cube j."""
