@@ -10,6 +10,7 @@ from torch import Tensor
 
 from cig_robot.bonuses.base import Bonus, Transitions
 from cig_robot.models import ranks
+from cig_robot.models.graphs import graphed
 from cig_robot.models.optimiser import Optimiser
 from cig_robot.models.ring import Ring
 from cig_robot.settings.batches import batch_rows
@@ -79,14 +80,18 @@ class LearnedBonus(Bonus[LearnedT]):
         self._rows_offered = 0
         total, idle = torch.zeros((), device=self.device), self.fresh_rows() == 0
         for sample in self._samples(steps, *self.member_shape, rows):
-            with torch.enable_grad():
-                loss = self._loss(sample)
-                if ranks.count() > 1:
-                    # A rank that has had no valid row samples zeros, which must not teach the others.
-                    loss = loss * (self.replay.added > 0)
-                self.optimiser.step(loss, skip=idle)
-            total += loss.detach()
+            total += self._step(idle, *sample)
         return {"loss": total / max(steps, 1)}
+
+    @graphed
+    @torch.enable_grad()
+    def _step(self, idle: Tensor, *sample: Tensor) -> Tensor:
+        loss = self._loss(Sample(*sample))
+        if ranks.count() > 1:
+            # A rank that has had no valid row samples zeros, which must not teach the others.
+            loss = loss * (self.replay.added > 0)
+        self.optimiser.step(loss, skip=idle)
+        return loss.detach()
 
     def _samples(self, count: int, *shape: int, replay_share: float | None = None) -> Iterator[Sample]:
         """Rows drawn with replacement: `replay_share` of them from the whole buffer, the rest fresh."""

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from cig_robot.models.graphs import graphed
+
 # Each place keeps its most used exits.
 EXITS = 8
 # The longest route that is followed, in moves.
@@ -49,6 +51,7 @@ class Routes(nn.Module):
         self.traffic.index_add_(0, places, -handed)
         self.add(heirs.repeat_interleave(EXITS), self.exits[places].flatten(), handed.flatten())
 
+    @graphed
     def prospects(self, worth: Tensor, visits: Tensor) -> Tensor:
         """For each place, the most that any route from it offers: its end's `worth`, less its cost.
 

@@ -9,8 +9,9 @@ import torch
 from cig_robot.ops import threads
 from cig_robot.ops.extension import kernels
 
-# Kernels that have never run on their hardware. Taking a name out makes that kernel the default.
-UNPROVEN = ("cuda",)
+GRAPHS = "cuda-graphs"
+# What has never run on its hardware. Taking a name out makes it the default.
+UNPROVEN = ("cuda", GRAPHS)
 OPT_IN = "CIG_UNPROVEN_KERNELS"
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from cig_robot.models import ranks
 from cig_robot.models.actor_critic import Critic, Policy
 from cig_robot.models.distinct import on_distinct_rows
+from cig_robot.models.graphs import graphed
 from cig_robot.models.networks import squared_error
 from cig_robot.models.optimiser import Optimiser
 from cig_robot.models.randomness import Randomness
@@ -72,6 +73,11 @@ class PPO(nn.Module):
         """Its reward already says which step leads on, and a long horizon would only add noise to that."""
         self.gammas[BONUS], self.lambdas[BONUS] = self.settings.planned_gamma, self.settings.planned_lambda
 
+    @graphed
+    def act(self, obs: Tensor) -> Tensor:
+        """A sample of the policy for each row of observation columns."""
+        return self.policy.sample(obs, self.random)
+
     @torch.no_grad()
     def appraise(self, rollout: Rollout) -> Appraisal:
         policy = self.policy
@@ -110,9 +116,7 @@ class PPO(nn.Module):
         self.wins.add(task, rollout.terminated, rollout.done, valid)
         bonus *= self.wins.bonus_weight()
         reward = torch.stack([task / unit, bonus], -1)
-        streams = advantages(
-            reward, seen.value, seen.next_value, rollout.done, valid, self.gammas, self.lambdas
-        )
+        streams = self._advantages(reward, seen.value, seen.next_value, rollout.done, valid)
         # The level goes to the bias at once. Learnt through the features, it would bend the values' shape.
         _, bias = self.critic.network.last_layer()
         bias[TASK] += ranks.mean_(masked_mean(streams[..., TASK], valid))
@@ -132,10 +136,8 @@ class PPO(nn.Module):
         widest_std, figures = self.wins.widest_std(), []
         for _ in range(settings.epochs):
             for chosen in self.random.permutation(valid.numel()).tensor_split(minibatches):
-                figures.append(
-                    self._step(_Rows(*(field.index_select(0, chosen) for field in rows)), searching)
-                )
-                self.policy.distribution.constrain(widest_std)
+                minibatch = (field.index_select(0, chosen) for field in rows)
+                figures.append(self._step(searching, widest_std, *minibatch))
 
         self.policy.normaliser.add(rollout.obs[:-1], valid)
         self.policy.normaliser.refresh()
@@ -148,6 +150,12 @@ class PPO(nn.Module):
             "learning_rate": self.actor_optimiser.learning_rate.clone(),
         }
 
+    @graphed
+    def _advantages(
+        self, reward: Tensor, value: Tensor, next_value: Tensor, done: Tensor, valid: Tensor
+    ) -> Tensor:
+        return advantages(reward, value, next_value, done, valid, self.gammas, self.lambdas)
+
     def _convert_task_values(self, seen: Appraisal, factor: Tensor) -> None:
         """Values left in a smaller unit would promise more than a success pays, and so put it off."""
         for value in (*self.critic.network.last_layer(), seen.value, seen.next_value):
@@ -159,8 +167,10 @@ class PPO(nn.Module):
         change = (self._target_kl / kl.clamp(min=1e-8)).pow(0.25).clamp(0.7, 1.2)
         self.actor_optimiser.learning_rate.mul_(change).clamp_(start / 100, start * MAX_RATE_GAIN)
 
+    @graphed
     @torch.enable_grad()
-    def _step(self, rows: _Rows, searching: Tensor) -> Tensor:
+    def _step(self, searching: Tensor, widest_std: Tensor, *minibatch: Tensor) -> Tensor:
+        rows = _Rows(*minibatch)
         policy, clip, kind, weight = self.policy, self.settings.clip, self.kind, rows.weight
         outputs = policy.distribution.normalised(policy.actor(rows.inputs))
         log_prob = policy.log_prob(outputs, rows.sample)
@@ -176,6 +186,7 @@ class PPO(nn.Module):
         if kind.entropy_weight:
             loss = loss - kind.entropy_weight * policy.distribution.entropy(outputs) @ weight
         self.actor_optimiser.step(loss)
+        policy.distribution.constrain(widest_std)
 
         value, slopes = self.critic(rows.inputs)
         value_loss = squared_error(value, rows.returns).sum(-1) @ weight

@@ -99,7 +99,7 @@ class Trainer:
         obs, samples, steps = [rollout.obs[-1].clone()], [], []
         for _ in range(len(rollout.reward)):
             with torch.inference_mode():
-                samples.append(policy.sample(obs[-1], self.ppo.random))
+                samples.append(self.ppo.act(obs[-1]))
             steps.append(self.env.step(policy.actions.decode(samples[-1])))
             obs.append(encode(steps[-1].obs))
         torch.stack(obs, out=rollout.obs)

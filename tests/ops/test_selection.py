@@ -29,7 +29,7 @@ def names():
 def test_kernels_that_have_never_run_are_off_by_default(monkeypatch):
     monkeypatch.delenv("CIG_UNPROVEN_KERNELS")
     assert names() == ("avx512", "reference")
-    assert ops.build_info()["kernels_off"] == ["cuda"]
+    assert ops.build_info()["kernels_off"] == ["cuda", "cuda-graphs"]
     assert "CIG_UNPROVEN_KERNELS=1" in selection.why_no_kernel(torch.device("cuda:0"))
 
 

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from simulated_graph import Graph
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
@@ -52,6 +53,11 @@ class Card(TorchFunctionMode):
         super().__init__()
         # By the name of the source file that caused them.
         self.waits = Counter()
+        self.graphs = []
+
+    def new_graph(self):
+        self.graphs.append(Graph())
+        return self.graphs[-1]
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         name, kwargs = function.__name__, dict(kwargs or {})
@@ -121,4 +127,8 @@ def simulated_card():
         patch.setattr(torch.cuda, "is_available", lambda: True)
         patch.setattr(torch.cuda, "_lazy_init", lambda: None)
         patch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=2**34))
+        patch.setattr(torch.cuda, "device", contextlib.nullcontext)
+        patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+        patch.setattr(torch.cuda, "CUDAGraph", card.new_graph)
+        patch.setattr(torch.cuda, "graph", Graph.capturing)
         yield card

@@ -1,5 +1,6 @@
 """Each way in, on a simulated GPU: no tensor is on the wrong device, and the host seldom waits."""
 
+import contextlib
 import runpy
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import cig_robot
 from cig_robot.bonuses import BONUSES
 from cig_robot.integrations.gymnasium import BonusWrapper
 from cig_robot.integrations.sb3 import BonusCallback
+from cig_robot.ops import selection
 from cig_robot.training.setup import open_env
 from cig_robot.training.trainer import Trainer
 
@@ -21,6 +23,18 @@ SMALL = {"device": "cuda", "num_envs": 2, "workers": 0, "ppo": {"rollout_steps":
 SMALL_CIG = {"places": 64, "replay_size": 64}
 SCENE = """<mujoco><worldbody><body><joint name="j" damping="1"/><geom size=".1"/></body></worldbody>
 <actuator><motor joint="j" ctrlrange="-1 1"/></actuator></mujoco>"""
+
+
+@contextlib.contextmanager
+def small_trainer(changes):
+    settings = cig_robot.Settings().changed({**SMALL, "env": LIGHT[0], "cig": SMALL_CIG, **changes})
+    with open_env(settings, None) as env:
+        yield Trainer(settings, env)
+
+
+def trained(changes):
+    with small_trainer(changes) as trainer:
+        return [trainer.iterate() for _ in range(6)], trainer.state_dict()["modules"]
 
 
 @pytest.mark.parametrize(
@@ -54,13 +68,36 @@ def test_the_stand_in_counts_reads(card, read):
     ids=str,
 )
 def test_an_update_waits_only_for_its_report(card, changes):
-    settings = cig_robot.Settings().changed({**SMALL, "env": LIGHT[0], "cig": SMALL_CIG, **changes})
-    with open_env(settings, None) as env:
-        trainer = Trainer(settings, env)
+    with small_trainer(changes) as trainer:
         card.waits.clear()
         trainer.iterate()
         assert trainer.rollout.obs.is_cuda
         assert card.waits == {"trainer.py": 1}
+
+
+@pytest.mark.parametrize(
+    ("changes", "graphs"),
+    [({}, 5), ({"env": LIGHT[-1]}, 5), *(({"bonus": bonus}, 4) for bonus in ("rnd", "icm", "vime"))],
+    ids=str,
+)
+def test_graphs_are_off_by_default_and_replay_to_the_same_run(card, monkeypatch, changes, graphs):
+    monkeypatch.delenv(selection.OPT_IN, raising=False)
+    plain = trained(changes)
+    assert not card.graphs
+    monkeypatch.setattr(selection, "UNPROVEN", ("cuda",))
+    replayed = trained(changes)
+    assert sum(graph.replays > 1 for graph in card.graphs) == graphs
+    assert replayed[0] == plain[0]
+    assert all(tensor.equal(plain[1][name]) for name, tensor in replayed[1].items())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_graphs_replay_on_a_real_card(monkeypatch):
+    figures = []
+    for choice in "01":
+        monkeypatch.setenv(selection.OPT_IN, choice)
+        figures.append(trained({"env": LIGHT[-1], "bonus": "rnd"})[0][-1])
+    assert figures[1] == pytest.approx(figures[0], rel=0.01, abs=1e-4)
 
 
 @pytest.mark.parametrize(
