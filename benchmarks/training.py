@@ -1,6 +1,6 @@
 """Training through `cig_robot.train` with the default settings: speed, its parts, start-up and memory.
 
-python benchmarks/training.py    # under three minutes; writes results/training.json
+python benchmarks/training.py    # about three minutes; writes results/training.json
 python benchmarks/training.py --long-run MazeWorld-v3 --updates 2442    # ten million steps, for memory
 
 Everything runs on one thread and is timed in processor time, so that a busy machine matters less.
@@ -46,8 +46,8 @@ SHORT_RUNS = [
     ),
     (FETCH, "cig", 4),
 ]
-# CIG, each in a fresh process. It slows as the maze shows it more distinct states.
-LONG_RUNS = {MAZE: 245, ROBOT: 60}
+# The default run, each in a fresh process. CIG slows as it meets more states, and physics with contact.
+LONG_RUNS = {MAZE: 245, ROBOT: 245}
 
 PARTS = {
     "collection": ["cig_robot.training.trainer:Trainer._collect"],
