@@ -45,7 +45,10 @@ class NoiseFilter(nn.Module):
         self.register_buffer("channel_weights", torch.ones(size))
 
     def forward(self, obs: Tensor) -> Tensor:
-        clean = perceptrons(self._split(obs).transpose(0, 1), self.layers.flatten(1), self._layout)
+        rows, layers = self._split(obs).transpose(0, 1), self.layers.flatten(1)
+        if not obs.is_cpu:  # Trainers often allow TF32, whose rounding would drown a step's small change.
+            rows, layers = rows.double(), layers.double()
+        clean = perceptrons(rows, layers, self._layout).to(obs.dtype)
         return clean.transpose(0, 1).flatten(1)[:, : self.size].view_as(obs)
 
     def add(self, obs: Tensor, forecast: Tensor, next_obs: Tensor, valid: Tensor) -> None:
