@@ -8,6 +8,7 @@ import gymnasium as gym
 import pytest
 import torch
 from stable_baselines3 import PPO, SAC
+from torch.nn.utils import parameters_to_vector
 
 import cig_robot
 from cig_robot.bonuses import BONUSES
@@ -69,10 +70,12 @@ def test_the_stand_in_counts_reads(card, read):
 )
 def test_an_update_waits_only_for_its_report(card, changes):
     with small_trainer(changes) as trainer:
+        before = parameters_to_vector(trainer.ppo.parameters())
         card.waits.clear()
         trainer.iterate()
         assert trainer.rollout.obs.is_cuda
         assert card.waits == {"trainer.py": 1}
+        assert not parameters_to_vector(trainer.ppo.parameters()).equal(before)
 
 
 @pytest.mark.parametrize(
