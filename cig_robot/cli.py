@@ -116,7 +116,7 @@ def _train(arguments: Sequence[str]) -> None:
 
     run = cig_robot.train(settings=settings, out=command.out, resume=command.resume)
     from cig_robot.models import ranks
-    from cig_robot.training.progress import findings
+    from cig_robot.training.summary import findings
 
     if ranks.index() > 0:
         return
@@ -176,9 +176,8 @@ _COMMANDS: dict[str, tuple[type, Callable[[Sequence[str]], None]]] = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # A pipe's encoding may lack a letter of a path or of the help.
+    # A pipe's encoding may lack a letter of a path or of the help.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser("cig-robot", description=cig_robot.__doc__)
     choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -21,10 +21,11 @@ class Stopped(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """A sentence that offers the nearest choice, if one is near."""
-    matches = difflib.get_close_matches(word, choices, n=1)
-    return f"Did you mean '{matches[0]}'?" if matches else None
+def nearest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
+    """A sentence that offers the nearest choice, if one is near. Capitals make no difference."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=likeness)
+    return f"Did you mean '{by_lower_case[matches[0]]}'?" if matches else None
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -9,9 +9,8 @@ from cig_robot import ops
 from cig_robot.bonuses.base import Transitions
 from cig_robot.bonuses.dynamics import DynamicsBonus
 from cig_robot.bonuses.learned import Sample
-from cig_robot.models import ranks
+from cig_robot.models import bound, ranks
 from cig_robot.models.atlas import Atlas, Reading
-from cig_robot.models.bound import paper_bound
 from cig_robot.models.distinct import on_distinct_rows
 from cig_robot.models.networks import GaussianEnsemble, in_chunks, squared_error
 from cig_robot.models.noise_filter import NoiseFilter
@@ -30,6 +29,8 @@ MIN_LOSS_WEIGHT = 0.1
 FILTER_LEAK = 0.15
 GATE_ROWS = 512
 GATE_RATE = 0.5
+# The expression of section 3.4 is checked on this many new rows, with this many draws from each member.
+BOUND_ROWS, BOUND_DRAWS = 128, 16
 # Where α stands until it has been learnt: no entropy reaches it.
 OPEN = 1e6
 
@@ -94,9 +95,8 @@ class CIG(DynamicsBonus[CIGSettings]):
             reward, novelty = score.reward, score.novelty
             if settings.novelty == "bound":
                 novelty = self._bound(obs, action, mean, log_var).relu_()
-                reward = (novelty + recalled) * score.gate * competence
-            elif settings.novelty == "none":
-                reward = score.gate * competence
+            if settings.novelty != "information":
+                reward = (novelty + recalled if settings.novelty == "bound" else 1) * score.gate * competence
             columns = torch.stack([reward, novelty, score.gate], 1)
             return torch.cat([columns, mean.mean(0)], 1) if learns_noise else columns
 
@@ -125,7 +125,19 @@ class CIG(DynamicsBonus[CIGSettings]):
         central_mean, central_log_var = self.ensemble.predict(self._inputs(obs, action), central=True)
         resolution = self.settings.resolution
         variance, central_variance = (value.exp() + resolution for value in (log_var, central_log_var))
-        return paper_bound(mean, variance, central_mean, central_variance) @ self._weights()
+        return bound.paper_bound(mean, variance, central_mean, central_variance) @ self._weights()
+
+    def _check_bound(self) -> dict[str, Tensor]:
+        """Both sides of the paper's inequality share the gate and competence, so those are left out."""
+        (sample,) = self._samples(1, BOUND_ROWS, replay_share=0)
+        obs = self._denoised(sample.obs)
+        mean, log_var = self._predict(obs, sample.action)
+        variance, noise = (
+            log_var.exp() + self.settings.resolution,
+            self.random.normal(BOUND_DRAWS, *mean.shape),
+        )
+        gain = bound.sampled_information(mean, variance, self._weights(), noise)
+        return bound.compare(self._bound(obs, sample.action, mean, log_var), gain)
 
     def _loss(self, sample: Sample) -> Tensor:
         settings, obs = self.settings, self._denoised(sample.obs)
@@ -155,6 +167,8 @@ class CIG(DynamicsBonus[CIGSettings]):
             figures["reach"] = self.atlas.reach.clone()
         figures |= super()._learn()
         self._learn_alpha()
+        if self.settings.novelty == "bound":
+            figures |= self._check_bound()
         return figures | {"alpha": self.alpha.clone()}
 
     def _learn_alpha(self) -> None:

@@ -6,7 +6,7 @@ import torch
 
 from cig_robot.bonuses import BONUSES, Bonus, make_bonus
 from cig_robot.errors import InputError
-from cig_robot.models.per_world import PerWorld
+from cig_robot.models.per_world import forget_episodes
 from cig_robot.saved.run import PathLike, SavedRun
 
 BonusT = TypeVar("BonusT", bound=Bonus[Any])
@@ -25,7 +25,5 @@ def load_bonus(kind: type[BonusT], run: PathLike, device: torch.device | str = "
         raise InputError(f"{saved.path} trained {settings.bonus}. Use {type(bonus).__name__}.load.")
     with saved.fitting():
         bonus.load_state_dict(state)
-    for module in bonus.modules():
-        if isinstance(module, PerWorld):
-            module.clear()
+    forget_episodes(bonus)
     return bonus

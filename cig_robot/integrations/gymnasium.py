@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
+from cig_envs.autoreset import autoreset_mode, protect_final_obs, reached
 from cig_envs.contract import FAULT_KEY
-from cig_envs.nested import autoreset_mode, copy_batch, map_leaves, protect_final_obs, set_rows, stack
+from cig_envs.nested import copy_batch, map_leaves
 from cig_robot.bonuses import Bonus
 from cig_robot.errors import InputError
 from cig_robot.integrations.shared import ROWS_PER_UPDATE, check_bonus, discount_weight
@@ -54,7 +55,7 @@ class BonusWrapper(VectorWrapper):
         obs, reward, terminated, truncated, info = self.env.step(actions)
         done, valid = np.logical_or(terminated, truncated), ~self._ended
         valid &= ~_faults(info, self.num_envs)
-        bonus = self._pay(self._reached(obs, done, info), done, valid)
+        bonus = self._pay(reached(self.single_observation_space, self._mode, obs, done, info), done, valid)
         self._obs = copy_batch(self.single_observation_space, obs)
         self._ended = done & (self._mode != AutoresetMode.SAME_STEP)
         if self.training:
@@ -70,19 +71,8 @@ class BonusWrapper(VectorWrapper):
         self.bonus.load_state_dict(state["bonus"])
         self._rows_since_update = state["rows_since_update"]
 
-    def _reached(self, obs: Any, done: np.ndarray, info: dict[str, Any]) -> Any:
-        """Where the actions led, before any restart within the step."""
-        space = self.single_observation_space
-        reached = copy_batch(space, obs)
-        if self._mode != AutoresetMode.SAME_STEP or not done.any():
-            return reached
-        if "final_obs" not in info:
-            raise InputError("A vector environment with same-step autoreset must give info['final_obs'].")
-        set_rows(reached, done, stack(space, [info["final_obs"][world] for world in done.nonzero()[0]]))
-        return reached
-
-    def _pay(self, reached: Any, done: np.ndarray, valid: np.ndarray) -> np.ndarray:
-        step = map_leaves(lambda array: array[None], (self._obs, self._actions, reached, done, valid))
+    def _pay(self, next_obs: Any, done: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        step = map_leaves(lambda array: array[None], (self._obs, self._actions, next_obs, done, valid))
         rewards = (self.bonus.observe if self.training else self.bonus.score)(*step)
         return self._weight * rewards[0].numpy(force=True)
 

@@ -37,3 +37,10 @@ class PerWorld(nn.Module):
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         self._hold(len(state_dict.get(prefix + "value", self.value)))
         super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+def forget_episodes(module: nn.Module) -> None:
+    """Clear what any part of `module` keeps for each world, since the worlds have started again."""
+    for part in module.modules():
+        if isinstance(part, PerWorld):
+            part.clear()

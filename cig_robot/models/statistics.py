@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from cig_robot.models import ranks
 from cig_robot.models.per_world import PerWorld
-from cig_robot.ops.scatter import reference, scatter
+from cig_robot.ops.scatter import scatter
 
 LARGEST_VALUE = 1e15
 
@@ -40,7 +40,7 @@ class Moments(nn.Module):
     def add(self, rows: Tensor, valid: Tensor) -> None:
         """Merge the valid rows of a finite `[..., *shape]` tensor, and those of every other rank."""
         rows, valid = rows.reshape(-1, *self.mean.shape), valid.flatten()
-        mean, spread = scatter(rows, valid) if self.covariance else reference(rows, valid, diagonal=True)
+        mean, spread = scatter(rows, valid, diagonal=not self.covariance)
         added = valid.sum(dtype=torch.float64)
         if ranks.count() > 1:
             own, own_mean, added = added, mean, ranks.sum_(added.clone())

@@ -56,7 +56,7 @@ class PPO(nn.Module):
     def __init__(self, policy: Policy, critic: Critic, settings: PPOSettings, device: torch.device) -> None:
         super().__init__()
         self.settings = settings
-        self.policy, self.critic = policy, critic
+        self.policy, self.critic = policy, critic.to(device)
         self.random = Randomness(device)
         self.task_unit = TaskUnit(settings.gamma, policy.actions.count)
         self.wins = Wins()

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from cig_robot.errors import InputError
 from cig_robot.models.actor_critic import Policy
-from cig_robot.runs.folder import replacing
+from cig_robot.runs.files import replacing
 from cig_robot.runs.policy import load_policy
 from cig_robot.saved.run import PathLike, SavedRun
 

@@ -4,53 +4,20 @@ import contextlib
 import io
 import itertools
 import json
-import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import filelock
 import safetensors.torch
 import tomli_w
 import torch
 from torch import Tensor
 
 from cig_robot.errors import InputError
+from cig_robot.runs.files import partial_of, replacing, sole_writer
 from cig_robot.saved.interface import Interface
 from cig_robot.saved.run import FORMAT, PathLike, SavedRun
 from cig_robot.settings import Settings, to_toml
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is complete and on the disk."""
-    partial = _partial(path)
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _partial(path: Path) -> Path:
-    return path.with_name(f".{path.name}.partial")
-
-
-@contextlib.contextmanager
-def sole_writer(lock_path: Path) -> Iterator[None]:
-    """Make the lock's folder if need be, and refuse if another process holds the lock."""
-    folder = lock_path.parent
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(lock_path).acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"Another process is writing to {folder}. Wait for it, or stop it.") from None
-    with lock:
-        yield
 
 
 class Run(SavedRun):
@@ -76,7 +43,7 @@ class Run(SavedRun):
         if self.config_path.exists():
             raise InputError(f"{self.path} already holds a run. Use --resume, or choose another --out.")
         # A run that was killed before it had written its settings leaves these.
-        litter = {self._lock_path, _partial(self.config_path)}
+        litter = {self._lock_path, partial_of(self.config_path)}
         if self.path.exists() and (not self.path.is_dir() or set(self.path.iterdir()) - litter):
             raise InputError(f"{self.path} is not an empty folder. Choose another --out.")
 

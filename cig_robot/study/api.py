@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cig_robot.errors import InputError, Stopped, TrainingError, suggestion
-from cig_robot.runs.folder import sole_writer
+from cig_robot.runs.files import sole_writer
 from cig_robot.study.definition import Study, Trial, naming, read_study
 from cig_robot.study.pool import Failure, Pool, usable_cores
 from cig_robot.study.progress import study_progress
@@ -15,7 +15,7 @@ from cig_robot.study.records import RECORDS_NAME, read_records
 from cig_robot.study.report import write_report
 from cig_robot.study.shards import Shard
 from cig_robot.study.trials import record_trial, try_environment
-from cig_robot.training.loop import deferred_signals
+from cig_robot.training.signals import deferred_signals
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from cig_robot.runs.folder import replacing
+from cig_robot.runs.files import replacing
 
 _STYLE: Any = {
     # Labels are the user's, and a dollar sign in one is a dollar sign.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 _AMOUNTS = (
     *("steps", "seconds", "steps_per_second", "faults", "cells"),
     *("episodes", "episode_return", "episode_length"),
+    *("expression", "information_gain"),
 )
 _FIRST = ("coverage", "episode_return", "success_rate", "noise_time")
 

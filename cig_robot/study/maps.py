@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cig_robot.errors import InputError
-from cig_robot.runs.folder import Run, replacing
+from cig_robot.runs.files import replacing
+from cig_robot.runs.folder import Run
 from cig_robot.training.setup import open_env
 
 log = logging.getLogger(__name__)

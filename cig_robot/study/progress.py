@@ -9,7 +9,7 @@ from rich.console import Console
 from cig_robot.study.definition import Trial
 from cig_robot.study.pool import Failure
 from cig_robot.study.records import Record
-from cig_robot.training.progress import headline
+from cig_robot.training.summary import headline
 
 
 @contextlib.contextmanager

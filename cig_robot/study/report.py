@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 
-from cig_robot.runs.folder import replacing
+from cig_robot.runs.files import replacing
 from cig_robot.study.charts import draw_curves, draw_finals
 from cig_robot.study.definition import Study, Trial
 from cig_robot.study.estimates import BySeed, MeanCurve, estimate, mean_over, paired_differences

@@ -7,16 +7,18 @@ from pathlib import Path
 import filelock
 
 from cig_robot.errors import InputError
+from cig_robot.models import bound
 from cig_robot.runs import episodes
 from cig_robot.runs.folder import Run
 from cig_robot.settings import MACHINE_SETTINGS
-from cig_robot.study.definition import Trial, fingerprint
+from cig_robot.study.definition import Trial
+from cig_robot.study.keys import fingerprint
 from cig_robot.study.maps import keep_visits
 from cig_robot.study.records import RECORDS_NAME, Record, append_record, figures_in, read_records
 from cig_robot.study.shards import shared_files
 from cig_robot.training.api import train
-from cig_robot.training.loop import summarise
 from cig_robot.training.setup import open_env
+from cig_robot.training.summary import summarise
 from cig_robot.training.trainer import Trainer
 
 _LABEL_LENGTH = 30
@@ -29,7 +31,7 @@ def try_environment(trial: Trial) -> set[str]:
     with open_env(settings, None) as env:
         trainer = Trainer(settings, env)
         trainer.iterate()
-        return {*figures_in(summarise(trainer, 0.0)), *episodes.FIGURES}
+        return {*figures_in(summarise(trainer, 0.0)), *episodes.FIGURES, *bound.FIGURES}
 
 
 def run_of(runs: Path, trial: Trial) -> Run:

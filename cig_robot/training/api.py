@@ -16,9 +16,9 @@ from cig_robot.runs.folder import Run
 from cig_robot.saved.run import PathLike
 from cig_robot.settings import BonusName, Settings, to_toml
 from cig_robot.settings.files import starting_settings
-from cig_robot.training.evaluation import PeriodicEvaluation, refusing_repeats
 from cig_robot.training.launch import join_ranks
 from cig_robot.training.loop import Loop
+from cig_robot.training.periodic import PeriodicEvaluation, refusing_repeats
 from cig_robot.training.progress import progress_bar
 from cig_robot.training.resume import check_resumable, restore
 from cig_robot.training.setup import EnvMaker, describe_env, open_env, thread_limit

@@ -3,24 +3,22 @@
 import contextlib
 import errno
 import shlex
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from cig_robot import ops
 from cig_robot.errors import Stopped, TrainingError
 from cig_robot.models import ranks
 from cig_robot.runs.folder import Run
 from cig_robot.runs.logs import Logs
 from cig_robot.settings import to_toml
-from cig_robot.training.evaluation import PeriodicEvaluation
+from cig_robot.training.periodic import PeriodicEvaluation
+from cig_robot.training.signals import deferred_signals
+from cig_robot.training.summary import summarise
 from cig_robot.training.trainer import Trainer
 
 OnUpdate = Callable[[int, dict[str, float]], None]
 
-_SUMMARISED = ("episode_return", "episode_length", "success_rate", "coverage", "cells")
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -121,42 +119,3 @@ class Loop:
         self.evaluation.load_state_dict(checkpoint["evaluation"])
         self._seconds, self._metrics_size = checkpoint["seconds"], checkpoint["metrics_size"]
         self._saved_steps = self.trainer.steps
-
-
-def summarise(trainer: Trainer, seconds: float) -> dict[str, Any]:
-    settings, steps = trainer.settings, trainer.steps
-    latest = {name: trainer.figures[name] for name in _SUMMARISED if name in trainer.figures}
-    return {
-        "env": settings.env_name,
-        "bonus": settings.bonus,
-        "seed": settings.seed,
-        "steps": steps,
-        "seconds": seconds,
-        "steps_per_second": steps / seconds if seconds else 0.0,
-        "device": str(trainer.env.device),
-        "processes": ranks.count(),
-        "kernel": ops.kernel_name(trainer.env.device),
-        "episodes": trainer.episodes_ended,
-        "episode_return": None,  # Until an episode has ended.
-        **latest,
-        **{name: count / max(steps, 1) for name, count in trainer.flag_steps.items()},
-        "faults": trainer.faults,
-    }
-
-
-@contextlib.contextmanager
-def deferred_signals() -> Iterator[list[int]]:
-    """Note SIGINT and SIGTERM, so that the update in hand can finish. A second one acts at once."""
-    received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-
-    def note(number: int, _frame: object) -> None:
-        received.append(number)
-        signal.signal(number, previous[number])
-
-    previous: dict[int, Any] = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

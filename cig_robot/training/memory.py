@@ -1,4 +1,4 @@
-"""Foresee a run's memory, and keep the allocator from wasting time on it."""
+"""Foresee a run's memory."""
 
 import itertools
 from collections.abc import Sequence
@@ -106,11 +106,3 @@ def _network(inputs: int, hidden: Sequence[int], outputs: int, batch_size: int) 
     widths = (inputs, *hidden, outputs)
     weights = sum(fan_in * fan_out for fan_in, fan_out in itertools.pairwise(widths))
     return 4 * (_WEIGHT_COPIES * weights + batch_size * sum(widths))
-
-
-def keep_freed_memory() -> None:
-    """Spare each update thousands of page faults.
-
-    glibc hands freed memory back to the system, unless it has seen a larger block freed, up to 32 MiB.
-    """
-    torch.empty(31 * 2**20, dtype=torch.uint8)

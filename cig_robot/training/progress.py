@@ -1,34 +1,15 @@
 """A progress bar on a terminal, and plain lines anywhere else."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from rich import progress
 from rich.console import Console
 
 from cig_robot.training.loop import OnUpdate
+from cig_robot.training.summary import headline
 
-_SHOWN = {"coverage": "coverage {:.1%}", "success_rate": "success {:.0%}", "episode_return": "return {:.3g}"}
 _PLAIN_LINES = 10
-
-
-def headline(figures: Mapping[str, Any]) -> str:
-    known = {name: figures[name] for name in _SHOWN if figures.get(name) is not None}
-    return ", ".join(_SHOWN[name].format(value) for name, value in known.items())
-
-
-def findings(summary: Mapping[str, Any]) -> str:
-    best = summary.get("best")
-    return (
-        f"{summary['env']} with {summary['bonus']}: {headline(summary) or 'no episode has ended'}.\n"
-        f"{summary['steps']:,} steps at {summary['steps_per_second']:,.0f} a second, "
-        f"on the {summary['kernel']} kernel."
-    ) + (
-        f"\nBest in evaluation, at step {best['steps']:,}: {headline(best)}. Use it with --best."
-        if best
-        else ""
-    )
 
 
 @contextlib.contextmanager

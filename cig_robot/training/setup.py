@@ -1,4 +1,4 @@
-"""From settings to a device and an environment."""
+"""What a run needs before it starts: a device, a seed, threads and an environment."""
 
 import contextlib
 import re
@@ -60,6 +60,14 @@ def thread_limit(threads: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def keep_freed_memory() -> None:
+    """Spare each update thousands of page faults.
+
+    glibc hands freed memory back to the system, unless it has seen a larger block freed, up to 32 MiB.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
 @contextlib.contextmanager

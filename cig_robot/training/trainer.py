@@ -2,10 +2,8 @@
 
 import contextlib
 import logging
-import math
-import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -13,23 +11,21 @@ from torch import Tensor, nn
 
 from cig_envs.contract import BatchedEnv
 from cig_robot.bonuses import make_bonus
-from cig_robot.errors import TrainingError
 from cig_robot.models import ranks
 from cig_robot.models.actor_critic import Critic, Policy
-from cig_robot.models.per_world import PerWorld
+from cig_robot.models.per_world import PerWorld, forget_episodes
 from cig_robot.models.randomness import Randomness
 from cig_robot.ppo import PPO, Rollout
 from cig_robot.runs.episodes import Episodes
 from cig_robot.settings import Settings
 from cig_robot.training.loading import load_learning
-from cig_robot.training.memory import check_memory, keep_freed_memory
-from cig_robot.training.setup import seeded, thread_limit
+from cig_robot.training.memory import check_memory
+from cig_robot.training.setup import keep_freed_memory, seeded, thread_limit
+from cig_robot.training.tally import Tally
 
 log = logging.getLogger(__name__)
 
 EPISODE_WINDOW = 100
-# A run stops when more than this share of a rollout is faulty, this many times in a row.
-MAX_FAULT_SHARE, MAX_FAULTY_ROLLOUTS = 0.25, 3
 
 
 class Trainer:
@@ -53,15 +49,16 @@ class Trainer:
             settings.ppo.rollout_steps, env.num_envs, policy.observations.size, policy.actions.size, device
         )
         self._modules = nn.ModuleDict({"ppo": self.ppo, "bonus": self.bonus, "episodes": self.episodes})  # type: ignore[dict-item]
-        # These count what all ranks have done.
-        self.steps = self.faults = self.episodes_ended = self._faulty_rollouts = 0
-        # For each of the environment's flags, the steps so far in which it was set.
-        self.flag_steps: dict[str, float] = {}
-        self.figures: dict[str, float] = {}
+        self.tally = Tally()
         self.rollout.obs[-1] = policy.observations.encode(env.reset(seed=settings.seed, stream=ranks.index()))
         self.episodes.cut.copy_(env.stagger())
         if env.coverage is not None:
             ranks.sum_(env.coverage.visits)
+
+    @property
+    def steps(self) -> int:
+        """The valid steps of all ranks."""
+        return self.tally.steps
 
     @torch.no_grad()
     def iterate(self) -> dict[str, float]:
@@ -138,7 +135,7 @@ class Trainer:
     def _report(
         self, learning: dict[str, Tensor], info: dict[str, Tensor], faults: Tensor
     ) -> dict[str, float]:
-        """Gather the rollout's figures, in one read from the device."""
+        """Gather the rollout's figures."""
         rollout, valid = self.rollout, self.rollout.valid
         success = info.pop("success", None)
         solved = torch.zeros_like(valid) if success is None else success
@@ -151,43 +148,14 @@ class Trainer:
             del averaged["success_rate"]
         if self.env.coverage is not None:
             averaged |= {"coverage": self.env.coverage.fraction(), "cells": self.env.coverage.visited()}
-        tensors = {name: rows.sum() for name, rows in counted.items()} | averaged | learning
-        values = torch.stack([value.double() for value in tensors.values()]).tolist()
-        read = {name: value for name, value in zip(tensors, values, strict=True) if math.isfinite(value)}
-        counts_by_rank, means_by_rank = zip(
-            *ranks.gather(({name: read.pop(name) for name in counted if name in read}, read)), strict=True
-        )
-        counts, figures = _merged(counts_by_rank, sum), _merged(means_by_rank, statistics.fmean)
-
-        steps, fault_count = int(counts.pop("steps")), counts.pop("faults")
-        self._count_faults(int(fault_count))
-        self.steps += steps
-        self.episodes_ended += int(counts.pop("episodes"))
-        for name, count in counts.items():
-            self.flag_steps[name] = self.flag_steps.get(name, 0) + count
-            figures[name] = count / max(steps, 1)
-        self.figures = {"faults": fault_count, **figures}
-        return self.figures
-
-    def _count_faults(self, faults: int) -> None:
-        self.faults += faults
-        share = faults / (self.rollout.valid.numel() * ranks.count())
-        self._faulty_rollouts = self._faulty_rollouts + 1 if share > MAX_FAULT_SHARE else 0
-        if self._faulty_rollouts >= MAX_FAULTY_ROLLOUTS:
-            raise TrainingError(
-                f"{share:.0%} of the latest steps diverged, or gave a NaN or infinite observation or "
-                f"reward, and this has gone on for {MAX_FAULTY_ROLLOUTS} rollouts. Fix the environment."
-            )
+        counts = {name: rows.sum() for name, rows in counted.items()}
+        return self.tally.add(counts, averaged | learning, valid.numel())
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "modules": self._modules.state_dict(),
             "env": self.env.state_dict(),
-            "steps": self.steps,
-            "faults": self.faults,
-            "episodes_ended": self.episodes_ended,
-            "flag_steps": dict(self.flag_steps),
-            "figures": dict(self.figures),
+            **self.tally.state_dict(),
         }
 
     def load_states(self, states: Sequence[dict[str, Any]]) -> None:
@@ -199,12 +167,7 @@ class Trainer:
             load_learning(self._modules, first["modules"], fresh=(Episodes, PerWorld, Randomness))
         if self.env.coverage is not None:
             ranks.copy_first_([self.env.coverage.visits])
-        self.steps, self.faults, self.episodes_ended = (
-            first["steps"],
-            first["faults"],
-            first["episodes_ended"],
-        )
-        self.flag_steps, self.figures = dict(first["flag_steps"]), dict(first["figures"])
+        self.tally.load_state_dict(first)
 
     def _load_own(self, state: dict[str, Any]) -> None:
         self._modules.load_state_dict(state["modules"])
@@ -212,12 +175,4 @@ class Trainer:
         if not self.env.saves_episodes:
             self.episodes.running.zero_()
             self.episodes.cut.copy_(self.env.stagger())
-            for module in self._modules.modules():
-                if isinstance(module, PerWorld):
-                    module.clear()
-
-
-def _merged(by_rank: Sequence[dict[str, float]], merge: Callable[[list[float]], float]) -> dict[str, float]:
-    """Each figure, over the ranks that have it."""
-    names = dict.fromkeys(name for figures in by_rank for name in figures)
-    return {name: merge([figures[name] for figures in by_rank if name in figures]) for name in names}
+            forget_episodes(self._modules)

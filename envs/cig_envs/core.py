@@ -10,6 +10,7 @@ from torch import Tensor
 from cig_envs.checks import whole_number
 from cig_envs.contract import BatchedEnv, Step
 from cig_envs.coverage import Coverage
+from cig_envs.seeds import any_seed, restore_stream, seed_stream
 
 MAX_NUM_ENVS = 2**20
 
@@ -72,12 +73,12 @@ class Core(BatchedEnv):
         if mask is not None and (mask.dtype != torch.bool or mask.shape != (self.num_envs,)):
             raise ValueError(f"mask must be {self.num_envs} booleans, not {mask.dtype} {list(mask.shape)}")
         if seed is None and self.layout_seed is None:
-            seed = int(np.random.default_rng().integers(2**31))
+            seed = any_seed()
         if seed is not None:
             seed = whole_number("seed", seed, 0)
             self.coverage = Coverage(self._generate(np.random.default_rng(seed)).to(self.device))
             self.layout_seed = seed
-            self.generator.manual_seed(int(np.random.default_rng([seed, stream, 1]).integers(2**63)))
+            seed_stream(self.generator, [seed, stream, 1])
             self._obs = self._restart(self._everywhere)
             return self._obs.clone()
         return self._restart_where(self._everywhere if mask is None else mask, self._obs)
@@ -164,7 +165,5 @@ class Core(BatchedEnv):
         for name, tensor in live.items():
             tensor.copy_(saved[name])
         self._restored()
-        # Each kind of device has its own generator format; on another kind the present stream stands.
-        if state["generator"].shape == self.generator.get_state().shape:
-            self.generator.set_state(state["generator"].cpu())
+        restore_stream(self.generator, state["generator"])
         return self._obs.clone()

@@ -5,14 +5,12 @@ A text entry has no place in a batch, so `None` stands for it.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from cig_envs.contract import Observation
 
@@ -77,16 +75,3 @@ def _batch_of(space: Any, rows: Any) -> np.ndarray | None:
 
 def set_rows(batch: Observation, rows: np.ndarray, values: Observation) -> None:
     map_leaves(lambda target, source: target.__setitem__(rows, source), batch, values)
-
-
-def autoreset_mode(env: VectorEnv) -> AutoresetMode:
-    # Gymnasium 1.2 writes the mode into metadata that a whole class shares, so the attribute comes first.
-    stated = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-    return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", stated))
-
-
-def protect_final_obs(env: VectorEnv) -> None:
-    """Gymnasium keeps `final_obs` uncopied while it resets, and a world may reuse that array."""
-    base = env.unwrapped
-    if isinstance(base, SyncVectorEnv) and autoreset_mode(env) == AutoresetMode.SAME_STEP:
-        base.envs = [gym.wrappers.TransformObservation(world, deepcopy, None) for world in base.envs]

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from cig_robot import CIG
-from cig_robot.models.bound import paper_bound
+from cig_robot.models.bound import paper_bound, sampled_information
 from cig_robot.settings import PAPER
 
 SMALL = {"hidden": (32, 32), "passes": 8, "places": 256}
@@ -137,6 +137,28 @@ def test_the_bound_passes_through_the_mean_of_the_weights(rollout):
     assert bonus.score(*rollout()).max() > 0
     bonus.ensemble.weights.data[1:] = bonus.ensemble.weights.data[:1]
     assert bonus.score(*rollout()).max() < 1e-6
+
+
+@pytest.mark.parametrize(("gap", "nats"), [(0, 0), (2, 0.3368), (50, math.log(2))])
+def test_the_sampled_information_is_that_of_two_unit_gaussians(gap, nats):
+    # The middle value is the capacity of a binary channel at a signal-to-noise ratio of 1: 0.486 bits.
+    mean = torch.tensor([[[0.0, 0]], [[gap, 9]]])
+    noise = torch.randn(20_000, *mean.shape)
+    found = sampled_information(mean, torch.ones_like(mean), torch.tensor([1.0, 0]), noise)
+    assert found.item() == pytest.approx(nats, abs=0.01)
+
+
+def test_the_bound_is_logged_beside_the_gain(rollout):
+    def figures(**settings):
+        bonus = CIG(6, 2, settings=PAPER, **settings)
+        bonus.ensemble.weights.data[1:] = bonus.ensemble.weights.data[:1]
+        bonus.observe(*rollout())
+        return bonus.update()
+
+    alike, apart = (figures(novelty="bound", learning_rate=rate) for rate in (1e-12, 0.02))
+    assert [alike["expression"], alike["information_gain"]] == pytest.approx([0, 0], abs=1e-4)
+    assert 0.01 < apart["information_gain"] <= math.log(PAPER.members) + 1e-5
+    assert "expression" not in figures()
 
 
 def test_without_novelty_the_new_pays_what_the_known_does(teach, rollout):

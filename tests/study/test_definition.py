@@ -6,7 +6,8 @@ import pytest
 from cig_robot.errors import InputError
 from cig_robot.settings import Settings
 from cig_robot.settings.checked import Checked
-from cig_robot.study.definition import SHIPPED, fingerprint, read_study
+from cig_robot.study.definition import SHIPPED, read_study
+from cig_robot.study.keys import fingerprint
 
 
 def test_seeds_are_outermost_and_the_method_has_the_last_word(define):

@@ -35,12 +35,9 @@ class BonusCallback(BaseCallback):
     def _on_step(self) -> bool:
         step = self.locals
         action = step["actions" if self._sampling else "clipped_actions"]
-        self._recorder.add(action, step["new_obs"], step["dones"], step["infos"])
-        if self._sampling:
-            self._sampling.add_outcome(step["rewards"], step["dones"], step["infos"])
-            if self._recorder.rows >= ROWS_PER_UPDATE:
-                self._observe()
-                self._sampling.fade_with_wins()
+        self._recorder.add(action, step["new_obs"], step["rewards"], step["dones"], step["infos"])
+        if self._sampling and self._recorder.rows >= ROWS_PER_UPDATE:
+            self._observe()
         return True
 
     def _on_rollout_end(self) -> None:
@@ -58,7 +55,11 @@ class BonusCallback(BaseCallback):
 
     def _observe(self) -> Any:
         """Show the bonus the latest steps, let it learn if that is due, and return their rewards."""
-        rewards = self._weight * self.bonus.observe(*self._recorder.take()).numpy(force=True)
+        steps = self._recorder.take()
+        paid = self.bonus.observe(steps.obs, steps.action, steps.next_obs, steps.done, steps.valid)
+        rewards = self._weight * paid.numpy(force=True)
+        if self._sampling:
+            self._sampling.fade_with_wins(steps)
         figures = self.bonus.update() if self.bonus.fresh_rows() >= ROWS_PER_UPDATE else {}
         for name, value in {"reward": rewards.mean(), **figures}.items():
             self.logger.record(f"bonus/{name}", float(value))

@@ -1,6 +1,6 @@
 """The transitions that really happened, from what Stable-Baselines3 shows a callback."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -19,12 +19,24 @@ def hide_relabelled_goal(model: BaseAlgorithm, obs: Any) -> Any:
     return {**obs, "desired_goal": np.zeros_like(obs["desired_goal"])}
 
 
+class Steps(NamedTuple):
+    """Arrays of `[steps, worlds, ...]`, and the task's raw reward."""
+
+    obs: Any
+    action: np.ndarray
+    next_obs: Any
+    done: np.ndarray
+    valid: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+
+
 class Recorder:
     """Gathers steps, with raw observations and the true last one of each episode."""
 
     def __init__(self, model: BaseAlgorithm) -> None:
         self._model, self._space = model, model.observation_space
-        normaliser = model.get_vec_normalize_env()
+        self._reward_normaliser = normaliser = model.get_vec_normalize_env()
         self._normaliser = normaliser if normaliser is not None and normaliser.norm_obs else None
         if self._normaliser is not None and _shapes(self._normaliser.observation_space) != _shapes(
             self._space
@@ -40,24 +52,36 @@ class Recorder:
     def rows(self) -> int:
         return len(self._steps) * self._model.n_envs
 
-    def add(self, action: np.ndarray, new_obs: Any, done: np.ndarray, infos: list[dict[str, Any]]) -> None:
+    def add(
+        self,
+        action: np.ndarray,
+        new_obs: Any,
+        reward: np.ndarray,
+        done: np.ndarray,
+        infos: list[dict[str, Any]],
+    ) -> None:
         obs, self._obs = self._obs, self._raw(new_obs)
-        next_obs, valid = self._obs, ~done
+        next_obs, valid, terminated = self._obs, ~done, done.copy()
         if done.any():
             next_obs = copy_batch(self._space, next_obs)
             for world in done.nonzero()[0]:
+                terminated[world] = not infos[world].get("TimeLimit.truncated")
                 if (last := self._last_of_episode(infos[world])) is not None:
                     set_rows(next_obs, np.array([world]), stack(self._space, [last]))
                     valid[world] = True
         valid &= [not info.get(FAULT_KEY) for info in infos]
-        self._steps.append((obs, action.copy(), next_obs, done.copy(), valid))
+        if self._reward_normaliser is not None:
+            reward = self._reward_normaliser.get_original_reward()
+        self._steps.append(
+            (obs, action.copy(), next_obs, done.copy(), valid, reward.astype(np.float32), terminated)
+        )
 
-    def take(self) -> tuple[Any, ...]:
-        """The arguments of `observe`, for the steps since the last call."""
-        obs, action, next_obs, done, valid = map_leaves(lambda *rows: np.stack(rows), *self._steps)
+    def take(self) -> Steps:
+        """The steps since the last call."""
+        steps = Steps(*map_leaves(lambda *rows: np.stack(rows), *self._steps))
         self._steps.clear()
-        obs, next_obs = (hide_relabelled_goal(self._model, each) for each in (obs, next_obs))
-        return obs, action, next_obs, done, valid
+        obs, next_obs = (hide_relabelled_goal(self._model, each) for each in (steps.obs, steps.next_obs))
+        return steps._replace(obs=obs, next_obs=next_obs)
 
     def _raw(self, obs: Any) -> Any:
         if self._normaliser is None:

@@ -3,7 +3,6 @@
 import functools
 from typing import Any, cast
 
-import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.buffers import NStepReplayBuffer
@@ -13,7 +12,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from cig_envs.nested import copy_batch, map_leaves
 from cig_robot.bonuses import Bonus
 from cig_robot.errors import InputError
-from cig_robot.integrations.sb3.recorder import hide_relabelled_goal
+from cig_robot.integrations.sb3.recorder import Steps, hide_relabelled_goal
 from cig_robot.ppo.wins import Wins
 
 
@@ -33,20 +32,10 @@ class ScoredSampling:
         self._plain = functools.partial(type(self._buffer).sample, self._buffer)
         self._buffer.sample = self
         self._wins, self._fade = Wins(), 1.0
-        self._outcomes: list[tuple[np.ndarray, ...]] = []
 
-    def add_outcome(self, reward: np.ndarray, done: np.ndarray, infos: list[dict[str, Any]]) -> None:
-        normaliser = self._model.get_vec_normalize_env()
-        raw = reward if normaliser is None else normaliser.get_original_reward()
-        timed_out = np.array([info.get("TimeLimit.truncated", False) for info in infos], dtype=bool)
-        self._outcomes.append((raw.astype(np.float32), done & ~timed_out, done.copy()))
-
-    def fade_with_wins(self) -> None:
+    def fade_with_wins(self, steps: Steps) -> None:
         """A replay keeps rare steps in view, and their full bonus would outbid the discount on a success."""
-        reward, terminated, done = (
-            torch.from_numpy(np.stack(part)) for part in zip(*self._outcomes, strict=True)
-        )
-        self._outcomes.clear()
+        reward, terminated, done = map(torch.from_numpy, (steps.reward, steps.terminated, steps.done))
         self._wins.add(reward.nan_to_num(0, 0, 0), terminated, done, reward.isfinite())
         self._fade = self._wins.bonus_weight().item()
 

@@ -11,6 +11,7 @@ from cig_envs.contract import BatchedEnv, Observation, Step
 from cig_envs.core import Core
 from cig_envs.coverage import Coverage
 from cig_envs.nested import to_tensors
+from cig_envs.seeds import any_seed
 from cig_robot.spaces import action_array
 from cig_robot.training.envs.worlds import FLAGS, ArrayStep, Worlds, copy_arrays
 
@@ -40,7 +41,7 @@ class GymnasiumAdapter(BatchedEnv):
 
     def reset(self, mask: Tensor | None = None, *, seed: int | None = None, stream: int = 0) -> Observation:
         if seed is None and self._seed is None:
-            seed = int(np.random.default_rng().integers(2**31))
+            seed = any_seed()
         if seed is not None:
             return self._reseed(seed, stream, steps=0)
         chosen = np.ones(self.num_envs, dtype=bool) if mask is None else mask.numpy(force=True)

@@ -1,9 +1,8 @@
 """Making one Gymnasium environment from an id or a function, with short errors for bad input."""
 
-import difflib
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,10 +18,13 @@ from gymnasium.envs.registration import (
 )
 from gymnasium.vector import VectorEnv
 
+from cig_robot.errors import nearest
 from cig_robot.training.envs import packages
 from cig_robot.training.envs.memory import MemoryWatch
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv
+# Among thousands of ids, something is always a little alike.
+_LIKENESS = 0.7
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Recipe:
             given = ", ".join(f"{name}={value!r}" for name, value in kwargs.items())
             return f"{self._name} rejects {given}.\n{type(error).__name__}: {_first_line(error)}"
         known = _keywords(self.source) if spec is None else [*_keywords(_creator(spec)), "max_episode_steps"]
-        remedy = _near(unexpected[1], known) or f"It takes: {', '.join(known) or 'none'}."
+        remedy = nearest(unexpected[1], known, _LIKENESS) or f"It takes: {', '.join(known) or 'none'}."
         return f"{self._name} takes no keyword {unexpected[1]!r}. {remedy}"
 
 
@@ -109,7 +111,7 @@ def find_spec(env_id: str) -> EnvSpec:
     if name.lower().endswith(".xml"):
         raise ValueError(f"unknown environment {name!r}. Give a MuJoCo scene with --mjcf.")
     packages.import_installed_packages()
-    remedy = _near(name, gym.registry) or "If a module registers it, write module:id."
+    remedy = nearest(name, gym.registry, _LIKENESS) or "If a module registers it, write module:id."
     raise ValueError(f"unknown environment {name!r}. {remedy}")
 
 
@@ -126,12 +128,6 @@ def _registered(name: str) -> EnvSpec | None:
 def _creator(spec: EnvSpec) -> Any:
     creator = spec.entry_point or spec.vector_entry_point
     return load_env_creator(creator) if isinstance(creator, str) else creator
-
-
-def _near(name: str, known: Iterable[str]) -> str | None:
-    by_lower_case = {candidate.lower(): candidate for candidate in known}
-    matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
-    return f"Did you mean {by_lower_case[matches[0]]!r}?" if matches else None
 
 
 def _keywords(creator: Any) -> list[str]:

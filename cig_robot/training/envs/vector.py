@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
+from cig_envs.autoreset import autoreset_mode, protect_final_obs, reached
 from cig_envs.contract import FAULT_KEY, Observation
-from cig_envs.nested import autoreset_mode, copy_batch, map_leaves, protect_final_obs, set_rows, stack
+from cig_envs.nested import copy_batch, map_leaves, set_rows
 from cig_robot.training.envs.worlds import (
     ArrayStep,
     InfoKeys,
     Worlds,
     clear_non_finite,
-    copy_arrays,
     describe,
     void_faults,
 )
@@ -54,7 +54,7 @@ class VectorWorlds(Worlds):
         terminated, truncated = np.array(terminated, dtype=bool), np.array(truncated, dtype=bool)
         ended = terminated | truncated
         self._obs = copy_batch(self._space, obs)
-        final_obs, flags = self._last_of_episodes(info, ended)
+        final_obs, flags = reached(self._space, self._mode, self._obs, ended, info), self._flags(info, ended)
         real = ~self._awaiting_reset
         step = ArrayStep(
             self._obs, final_obs, np.array(reward, dtype=np.float64), terminated, truncated, real, flags
@@ -72,22 +72,15 @@ class VectorWorlds(Worlds):
             self.reset(fault & ~ended)
         return step._replace(obs=self._obs)
 
-    def _last_of_episodes(
-        self, info: dict[str, Any], ended: np.ndarray
-    ) -> tuple[Observation, dict[str, np.ndarray]]:
-        """Where the actions led, and the flags there, from before any restart within the step."""
-        final_obs, flags = copy_arrays(self._obs), _read(info, self.info_keys)
-        if self._mode == AutoresetMode.SAME_STEP and ended.any():
-            if "final_obs" not in info:
-                raise ValueError("a vector environment with same-step autoreset must give info['final_obs']")
-            set_rows(final_obs, ended, stack(self._space, [info["final_obs"][i] for i in ended.nonzero()[0]]))
-            if "final_info" in info:
-                final = _read(info["final_info"], self.info_keys)
-                flags = {
-                    name: np.where(ended, final.get(name, False), flags.get(name, False))
-                    for name in flags | final
-                }
-        return final_obs, flags
+    def _flags(self, info: dict[str, Any], ended: np.ndarray) -> dict[str, np.ndarray]:
+        """Those where the actions led, from before any restart within the step."""
+        flags = _read(info, self.info_keys)
+        if self._mode != AutoresetMode.SAME_STEP or "final_info" not in info:
+            return flags
+        final = _read(info["final_info"], self.info_keys)
+        return {
+            name: np.where(ended, final.get(name, False), flags.get(name, False)) for name in flags | final
+        }
 
     def render(self) -> Any:
         frames = self.env.render()

@@ -1,7 +1,5 @@
 """A scene's episodes: the task's functions over the batched physics."""
 
-import difflib
-import inspect
 import os
 from pathlib import Path
 from typing import Any
@@ -12,13 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cig_envs.checks import known_settings
 from cig_envs.core import Core, Outcome
+from cig_envs.mjcf.calls import TaskCalls, make_task
 from cig_envs.mjcf.drive import Drive
 from cig_envs.mjcf.grid import JointGrid
 from cig_envs.mjcf.model import find, fingerprint, fit_control_rate, load_model, start_data
 from cig_envs.mjcf.scene import OUTPUTS, Scene, Start
-from cig_envs.mjcf.settings import SETTING_NAMES, SceneSettings
 from cig_envs.mjcf.task import MjcfTask
 from cig_envs.physics import make_physics
 from cig_envs.randomisation import Randomisation, scaled_fields
@@ -39,7 +36,7 @@ class MjcfEnv(Core):
         /,
         **keywords: Any,
     ) -> None:
-        self.task, settings = _made(task, keywords)
+        self.task, settings = make_task(task, keywords)
         super().__init__(num_envs, device, settings.max_episode_steps)
         self.path = Path(mjcf).expanduser() if mjcf else task.scene_path()
         model = load_model(self.path, self.task.edit)
@@ -66,6 +63,7 @@ class MjcfEnv(Core):
         self.drive = Drive(model, self.num_envs, stride, settings.delays, self.generator)
         self.action_space = self.drive.action_space
         self.scene = Scene(model, self.physics.fields, self.generator)
+        self._calls = TaskCalls(self.task, self.scene)
         self._start = Start(first, self.physics.fields, self.generator)
         self._grid = JointGrid(first, self.device)
         self._rehearse()
@@ -74,7 +72,7 @@ class MjcfEnv(Core):
         """Call each of the task's functions, to learn their sizes and to fail before a run is begun."""
         self._require_finite_start()
         self._place(self._everywhere)
-        self.scene.goal = self._rows("goal", self.task.goal(self.scene)).clone()
+        self.scene.goal = self._calls.goal().clone()
         self._judge()
         self.observation_names = [
             name if part.shape[1] == 1 else f"{name}[{index}]"
@@ -111,10 +109,10 @@ class MjcfEnv(Core):
         values = {
             "goal": self.scene.goal,
             "observe": torch.cat(list(self._observed().values()), 1),
-            **{name: self._asked(name, torch.float32) for name in ("reward", "penalty")},
+            **{name: self._calls.ask(name, torch.float32) for name in ("reward", "penalty")},
         }
         for method, value in values.items():
-            if value is not None and not self._rows(method, value).isfinite().all(1).any():
+            if value is not None and not self._calls.rows(method, value).isfinite().all(1).any():
                 return method
         return None
 
@@ -138,7 +136,7 @@ class MjcfEnv(Core):
     def _begin(self, mask: Tensor) -> None:
         self._place(mask)
         goal = self.scene.goal
-        goal.copy_(torch.where(mask[:, None], self._rows("goal", self.task.goal(self.scene)), goal))
+        goal.copy_(torch.where(mask[:, None], self._calls.goal(), goal))
         self._look()
 
     def _advance(self, action: Tensor) -> Outcome:
@@ -154,8 +152,8 @@ class MjcfEnv(Core):
         )
 
     def _judge(self) -> Outcome:
-        success, failure = (self._asked(name, torch.bool) for name in ("success", "failure"))
-        reward, penalty = (self._asked(name, torch.float32) for name in ("reward", "penalty"))
+        success, failure = (self._calls.ask(name, torch.bool) for name in ("success", "failure"))
+        reward, penalty = (self._calls.ask(name, torch.float32) for name in ("reward", "penalty"))
         terminated = ~self._everywhere if failure is None else failure
         info = {}
         if success is not None:
@@ -169,37 +167,8 @@ class MjcfEnv(Core):
             reward = reward - penalty
         return Outcome(reward, terminated, info)
 
-    def _asked(self, method: str, dtype: torch.dtype) -> Tensor | None:
-        """One value for each world, or None if the task has no such function."""
-        if getattr(type(self.task), method) is getattr(MjcfTask, method):
-            return None
-        value = getattr(self.task, method)(self.scene)
-        fits = isinstance(value, Tensor) and value.shape in ((self.num_envs,), (self.num_envs, 1))
-        if not fits or (dtype == torch.bool and value.dtype != dtype):
-            raise self._misfit(method, f"one {'boolean' if dtype == torch.bool else 'number'}", value)
-        return value.flatten().to(dtype)
-
-    def _rows(self, method: str, value: object) -> Tensor:
-        if not isinstance(value, Tensor) or value.shape[:1] != (self.num_envs,):
-            raise self._misfit(method, "a row", value)
-        return (value[:, None] if value.ndim == 1 else value.flatten(1)).float()
-
-    def _misfit(self, method: str, wanted: str, value: object) -> ValueError:
-        got = (
-            f"{value.dtype} of shape {list(value.shape)}"
-            if isinstance(value, Tensor)
-            else type(value).__name__
-        )
-        return ValueError(
-            f"{type(self.task).__name__}.{method} must give a tensor with {wanted} for each of the "
-            f"{self.num_envs} worlds, not {got}"
-        )
-
     def _observed(self) -> dict[str, Tensor]:
-        seen = self.task.observe(self.scene)
-        named = seen if hasattr(seen, "items") else {"observation": seen}
-        parts = {name: self._rows("observe", value) for name, value in named.items()}
-        return parts | {"scene.goal": self.scene.goal} | self.drive.readings
+        return self._calls.observe() | {"scene.goal": self.scene.goal} | self.drive.readings
 
     def _look(self) -> Tensor:
         """Keep the present observation, and return in which worlds it is finite."""
@@ -247,33 +216,6 @@ class MjcfEnv(Core):
         if self._renderer is not None:
             self._renderer.close()
             self._renderer = None
-
-
-def _made(task: type[MjcfTask], keywords: dict[str, Any]) -> tuple[MjcfTask, SceneSettings]:
-    """Share the keywords between the task and the environment."""
-    _refuse_misspelt_pay(task)
-    own = inspect.signature(task).parameters
-    keywords = {**task.settings, **keywords}
-    known_settings("a scene" if task is MjcfTask else task.__name__, keywords, [*own, *SETTING_NAMES])
-    try:
-        arguments = inspect.signature(task).bind(**{key: keywords[key] for key in own if key in keywords})
-    except TypeError as error:
-        raise ValueError(f"cannot make {task.__name__}: {error}; give it with --env-kwargs") from error
-    settings = SceneSettings(**{key: keywords[key] for key in SETTING_NAMES if key in keywords})
-    return task(*arguments.args, **arguments.kwargs), settings
-
-
-def _refuse_misspelt_pay(task: type[MjcfTask]) -> None:
-    """A task with only `rewards` or `is_success` would train to the end and never be paid."""
-    if task.reward is not MjcfTask.reward or task.success is not MjcfTask.success:
-        return
-    for name in sorted(set(dir(task)) - set(dir(MjcfTask))):
-        near = difflib.get_close_matches(name, ("reward", "success"), cutoff=0.8)
-        if near and not name.startswith("_") and callable(getattr(task, name)):
-            raise ValueError(
-                f"{task.__name__} has no reward or success. Rename its {name} to {near[0]}, "
-                f"or to _{name} if it is not meant to pay"
-            )
 
 
 def _tracking_camera(model: mujoco.MjModel) -> int | None:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 import gymnasium as gym
-import numpy as np
 import torch
 from torch import Tensor
 
 from cig_envs.contract import Observation
+from cig_envs.seeds import restore_stream, seed_stream
 
 
 class Host(NamedTuple):
@@ -51,7 +51,7 @@ class Noise(ABC):
     def seed(self, entropy: Sequence[int]) -> None:
         # The name keeps this stream apart from the host's, and from those of other kinds.
         name = crc32(type(self).__name__.encode())
-        self.generator.manual_seed(int(np.random.default_rng([name, *entropy]).integers(2**63)))
+        seed_stream(self.generator, [name, *entropy])
 
     def act(self, action: Tensor) -> Tensor:
         """Draw the next step's noise, and return the host's part of the action."""
@@ -71,8 +71,4 @@ class Noise(ABC):
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         for name, tensor in self._state().items():
             tensor.copy_(state[name])
-        saved = state["generator"].cpu()
-        if saved.shape == self.generator.get_state().shape:
-            self.generator.set_state(saved)
-        else:  # It was saved on another kind of device, which has its own format.
-            self.seed(saved.tolist())
+        restore_stream(self.generator, state["generator"])

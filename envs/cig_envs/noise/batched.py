@@ -13,6 +13,7 @@ from cig_envs.noise.base import Host, Noise
 from cig_envs.noise.channels import width
 from cig_envs.noise.kinds import Kind, make_noise
 from cig_envs.noise.televisions import Television
+from cig_envs.seeds import any_seed
 
 _SURVEY_STEPS = 200
 
@@ -39,7 +40,7 @@ class NoisyEnv(BatchedEnv):
 
     def reset(self, mask: Tensor | None = None, *, seed: int | None = None, stream: int = 0) -> Observation:
         if seed is None and not self._seeded:
-            seed = int(np.random.default_rng().integers(2**31))
+            seed = any_seed()
         if seed is not None:
             self.noise.seed([seed, stream])
             if isinstance(self.noise, Television) and self.noise.needs_placing:

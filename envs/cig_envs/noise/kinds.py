@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
+from cig_envs.checks import known_settings
 from cig_envs.noise.base import Host, Noise
 from cig_envs.noise.sensors import Sensors
 from cig_envs.noise.televisions import Remote, Television
@@ -17,7 +18,5 @@ def make_noise(kind: Kind, host: Host, options: Mapping[str, Any]) -> Noise:
     if kind not in _KINDS:
         raise ValueError(f"unknown kind of noise {kind!r}; choose from {', '.join(_KINDS)}")
     _, *known = inspect.signature(_KINDS[kind]).parameters
-    for name in options:
-        if name not in known:
-            raise ValueError(f"{kind} noise has no option {name!r}; it takes {', '.join(known)}")
+    known_settings(f"{kind} noise", options, known)
     return _KINDS[kind](host, **options)

@@ -11,6 +11,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from cig_envs.checks import switch, whole_number
 from cig_envs.contract import Observation
 from cig_envs.noise.base import Host, Noise
 from cig_envs.noise.channels import Numbers, choose, columns, per_channel, width
@@ -25,13 +26,10 @@ class Screen(Noise):
     """`size` channels, uniform in ±1. With `on` false they stay at zero, and all else is the same."""
 
     def __init__(self, host: Host, size: int, on: bool) -> None:
-        if not isinstance(size, int) or size < 1:
-            raise ValueError(f"size must be a whole number of at least 1, not {size!r}")
-        if on not in (True, False):
-            raise ValueError(f"on must be true or false, not {on!r}")
+        size = whole_number("size", size, 1)
         super().__init__(host, size)
         self._host = host
-        self._on = bool(on)
+        self._on = switch("on", on)
         self.observation_space = _with_screen(host.observation_space, size)
 
     @abstractmethod

@@ -9,7 +9,8 @@ import torch
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from cig_envs.nested import NUMERIC_SPACES, autoreset_mode, map_leaves, protect_final_obs, to_tensors
+from cig_envs.autoreset import autoreset_mode, protect_final_obs
+from cig_envs.nested import NUMERIC_SPACES, map_leaves, to_tensors
 from cig_envs.noise.base import Host
 from cig_envs.noise.kinds import Kind, make_noise
 from cig_envs.noise.televisions import Television

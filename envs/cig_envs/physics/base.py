@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
 import mujoco
+import numpy as np
 from torch import Tensor
 
 from cig_envs.checks import whole_number
@@ -12,6 +13,7 @@ from cig_envs.checks import whole_number
 INERTIAL_FIELDS = frozenset({"body_mass", "body_inertia"})
 
 _STATE = mujoco.mjtState
+WHOLE_STATE = _STATE.mjSTATE_INTEGRATION
 _NAMED_STATE = {
     "time": _STATE.mjSTATE_TIME,
     "qpos": _STATE.mjSTATE_QPOS,
@@ -43,6 +45,8 @@ class Physics(ABC):
             raise ValueError('sleeping bodies cannot be saved and restored: set <flag sleep="disable"/>')
         disable_log_file()
         self.model = model
+        self._default_state = np.empty(mujoco.mj_stateSize(model, WHOLE_STATE))
+        mujoco.mj_getState(model, mujoco.MjData(model), self._default_state, WHOLE_STATE)
 
     def _adopt(self, state: Tensor, outputs: Mapping[str, Tensor]) -> None:
         self.state, self.fields = state, dict(outputs)

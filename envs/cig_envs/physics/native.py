@@ -33,7 +33,6 @@ class MujocoPhysics(Physics):
         self._adopt(torch.from_numpy(batch.state), derived)
         # Positions and velocities, which follow the time.
         self._motion = batch.state[:, 1 : 1 + model.nq + model.nv]
-        self._default_state = batch.state[0].copy()
         self._warned: set[int] = set()
 
     def reset(self, mask: Tensor, **start: Tensor) -> None:

@@ -6,14 +6,12 @@ from typing import Any
 
 import mujoco
 import mujoco_warp as mjw
-import numpy as np
 import torch
 import warp as wp
 from torch import Tensor
 
-from cig_envs.physics.base import INERTIAL_FIELDS, Physics
+from cig_envs.physics.base import INERTIAL_FIELDS, WHOLE_STATE, Physics
 
-_STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 # What `set_const` derives from masses. Each world needs its own.
 _DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0", "actuator_acc0")
 # A solver that stops at its limit is no fault in MuJoCo either. Every other flag is.
@@ -39,9 +37,7 @@ class WarpPhysics(Physics):
         device: torch.device | str = "cpu",
     ) -> None:
         super().__init__(model, num_worlds, substeps)
-        default = np.empty(mujoco.mj_stateSize(model, _STATE))
-        mujoco.mj_getState(model, mujoco.MjData(model), default, _STATE)
-        self._default = torch.tensor(default, dtype=torch.float32, device=device)
+        self._default = torch.tensor(self._default_state, dtype=torch.float32, device=device)
         self._has_outputs = bool(outputs)
         self._graphs: dict[str, Any] = {}
 
@@ -89,13 +85,13 @@ class WarpPhysics(Physics):
 
     def _steps(self) -> None:
         self._data.overflow.zero_()
-        mjw.set_state(self._model, self._data, self._rows, int(_STATE))
+        mjw.set_state(self._model, self._data, self._rows, int(WHOLE_STATE))
         for _ in range(self.substeps):
             mjw.step(self._model, self._data)
-        mjw.get_state(self._model, self._data, self._rows, int(_STATE))
+        mjw.get_state(self._model, self._data, self._rows, int(WHOLE_STATE))
 
     def _forward(self) -> None:
-        mjw.set_state(self._model, self._data, self._rows, int(_STATE))
+        mjw.set_state(self._model, self._data, self._rows, int(WHOLE_STATE))
         mjw.forward(self._model, self._data)
 
     def _set_const(self) -> None:
