@@ -3,16 +3,14 @@
 python benchmarks/commands.py    # about three minutes; writes results/commands.json
 """
 
-import json
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from cig_robot.training.installation import describe_installation
+from reporting import installation, write_results
 
-RESULTS = Path(__file__).parent / "results" / "commands.json"
 # In the order that they need each other. A number in braces is the one that grows.
 COMMANDS = {
     "--help": None,
@@ -51,7 +49,7 @@ def main() -> None:
             for typed in [command.format(size), command.format(10 * size)] if size else [command]:
                 rows.append({"command": typed, "seconds": seconds(typed, folder)})
                 print(rows[-1], flush=True)
-    RESULTS.write_text(json.dumps({"installation": describe_installation(), "rows": rows}, indent=1) + "\n")
+    write_results("commands", {"installation": installation(), "rows": rows})
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""How fast the six environments step, and how much of each random actions cover.
+"""How fast the six environments step, what random actions do in them, and what a script solves.
 
     python benchmarks/environments.py {speed,coverage} [--env ID ...] [--seeds N ...]
+    python benchmarks/environments.py scripted
 
 Results replace their own entries in results/environments.json.
 """
@@ -8,11 +9,10 @@ Results replace their own entries in results/environments.json.
 import argparse
 import itertools
 import json
-import platform
 import statistics
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -20,14 +20,18 @@ import numpy as np
 import torch
 
 import cig_envs
+from cig_envs.robomanip import RoboManip
+from cig_envs.robomanip.layout import TASKS
+from cig_envs.robomanip.scripted import ScriptedController
+from reporting import processor, read_results, write_results
 
-RESULTS = Path(__file__).parent / "results" / "environments.json"
 SPEED_WORLDS = (1, 64, 256, 1024)
 SPEED_ROUNDS = 5
 ROUND_SECONDS = 0.2
 COVERAGE_WORLDS = 64
 COVERAGE_STEPS = 1_000_000
 COVERAGE_SEEDS = range(100, 105)
+SCRIPTED_SEEDS = range(100, 200)
 NOISE_OFF = {"NoisyGridWorld-v0": {"teleports": False}}
 
 
@@ -81,20 +85,18 @@ def random_run(env_id: str, seed: int, **settings: Any) -> dict[str, float]:
     core = cig_envs.make_core(env_id, COVERAGE_WORLDS, **settings)
     core.reset(seed=seed)
     actions = random_actions(core.action_space, COVERAGE_STEPS // COVERAGE_WORLDS, COVERAGE_WORLDS, seed)
-    totals: dict[str, int] = {}
+    totals: Counter[str] = Counter()
     for action in torch.from_numpy(actions):
-        info = core.step(action).info
-        for key in info.keys() & {"success", "noise_time"}:
-            totals[key] = totals.get(key, 0) + int(info[key].sum())
+        step = core.step(action)
+        flags = {"episodes": step.terminated | step.truncated, "faults": ~step.valid, **step.info}
+        totals.update({name: int(flag.sum()) for name, flag in flags.items()})
     core.close()
-    figures = {
+    return {
         "reachable": int(core.coverage.reachable.sum()),
         "coverage": round(core.coverage.fraction().item(), 4),
-        "successes": totals["success"],
+        **{name: totals.pop(name) for name in ("episodes", "faults", "success")},
+        **{name: round(count / COVERAGE_STEPS, 4) for name, count in totals.items()},
     }
-    if "noise_time" in totals:
-        figures["noise_time"] = round(totals["noise_time"] / COVERAGE_STEPS, 4)
-    return figures
 
 
 def coverage(env_id: str, seeds: Iterable[int]) -> dict[str, Any]:
@@ -108,26 +110,43 @@ def coverage(env_id: str, seeds: Iterable[int]) -> dict[str, Any]:
     return results
 
 
-def processor() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
-    return next(names, platform.processor())
+def scripted(seeds: Iterable[int]) -> dict[str, Any]:
+    """One episode of RoboManip's scripted controller on each layout."""
+    results = {}
+    for task in TASKS:
+        env, lengths = RoboManip(task=task), []
+        for seed in seeds:
+            env.reset(seed=seed)
+            controller = ScriptedController(env)
+            steps = (env.step(controller()) for _ in range(env.max_episode_steps))
+            lengths.append(next((count for count, step in enumerate(steps, 1) if step.terminated), None))
+        solved = [length for length in lengths if length]
+        results[task] = {
+            "episodes": len(lengths),
+            "solved": len(solved),
+            "median_steps": statistics.median(solved),
+        }
+    return results
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["speed", "coverage"])
+    parser.add_argument("what", choices=["speed", "coverage", "scripted"])
     parser.add_argument("--env", nargs="+", choices=cig_envs.IDS, default=cig_envs.IDS)
     parser.add_argument("--seeds", nargs="+", type=int, default=COVERAGE_SEEDS, help="for coverage")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    for env_id in arguments.env:
-        figures = speed(env_id) if arguments.what == "speed" else coverage(env_id, arguments.seeds)
+    measures = {
+        "speed": speed,
+        "coverage": lambda env_id: coverage(env_id, arguments.seeds),
+        "scripted": lambda _: scripted(SCRIPTED_SEEDS),
+    }
+    for env_id in ["RoboManip-v2"] if arguments.what == "scripted" else arguments.env:
+        figures = measures[arguments.what](env_id)
         print(env_id, json.dumps(figures), flush=True)
-        results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+        results = read_results("environments")
         results.setdefault(arguments.what, {})[env_id] = figures
-        RESULTS.write_text(json.dumps(results, indent=1) + "\n")
+        write_results("environments", results)
 
 
 if __name__ == "__main__":

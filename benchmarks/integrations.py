@@ -6,7 +6,6 @@ python benchmarks/integrations.py [CASE ...]    # updates results/integrations.j
 import argparse
 import contextlib
 import io
-import json
 import runpy
 import tempfile
 import time
@@ -27,9 +26,8 @@ from cig_robot import CIG
 from cig_robot.integrations.gymnasium import BonusWrapper
 from cig_robot.integrations.rsl_rl import add_bonus
 from cig_robot.integrations.sb3 import BonusCallback
-from cig_robot.training.installation import describe_installation
+from reporting import installation, read_results, table, write_results
 
-RESULTS = Path(__file__).parent / "results" / "integrations.json"
 SEEDS = (100, 101, 102)
 WORLDS = 16
 EPISODE_STEPS = 200
@@ -145,13 +143,14 @@ def measure(name: str, curious: bool, seed: int) -> dict[str, Any]:
 
 
 def print_table(runs: dict[str, list[dict[str, Any]]]) -> None:
-    print("| Case | Steps | No bonus | CIG |\n|---|---|---|---|")
-    for name, rows in runs.items():
-        rates = (
-            ", ".join(f"{row['success_rate']:.0%}" for row in rows if row["bonus"] == bonus)
-            for bonus in ("none", "cig")
-        )
-        print(f"| {name} | {rows[0]['steps']:,} | {' | '.join(rates)} |")
+    def rates(rows: list[dict[str, Any]], bonus: str) -> str:
+        return ", ".join(f"{row['success_rate']:.0%}" for row in rows if row["bonus"] == bonus)
+
+    lines = (
+        [name, f"{rows[0]['steps']:,}", rates(rows, "none"), rates(rows, "cig")]
+        for name, rows in runs.items()
+    )
+    print(table(["Case", "Steps", "No bonus", "CIG"], lines))
 
 
 def main() -> None:
@@ -161,11 +160,10 @@ def main() -> None:
     if unknown := set(names) - set(CASES):
         parser.error(f"unknown cases {sorted(unknown)}; choose from {', '.join(CASES)}")
     torch.set_num_threads(1)
-    runs = json.loads(RESULTS.read_text())["runs"] if RESULTS.exists() else {}
+    runs = read_results("integrations").get("runs", {})
     for name in names:
         runs[name] = [measure(name, curious, seed) for curious in (False, True) for seed in SEEDS]
-        results = {"installation": describe_installation(), "runs": runs}
-        RESULTS.write_text(json.dumps(results, indent=1) + "\n")
+        write_results("integrations", {"installation": installation(), "runs": runs})
     print_table(runs)
 
 

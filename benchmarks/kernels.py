@@ -6,18 +6,17 @@ python benchmarks/kernels.py --shape 10,4096,64 --resolution 1 --weighted --dtyp
 """
 
 import argparse
-import json
-import platform
 import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
 
 import torch
-from kernel_sweep import cases, measure, report
 
 from cig_robot import ops
 from cig_robot.ops import selection
+from kernel_sweep import cases, measure, report
+from reporting import RESULTS, processor, write_results
 
 Shape = tuple[int, int, int]  # K, B, D
 
@@ -25,15 +24,6 @@ Shape = tuple[int, int, int]  # K, B, D
 def after_the_card() -> float:
     torch.cuda.synchronize()
     return time.perf_counter()
-
-
-def hardware(device: str) -> str:
-    if device == "cuda":
-        return torch.cuda.get_device_name()
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.machine())
 
 
 def shape_of(text: str) -> Shape:
@@ -48,9 +38,6 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--device", choices=["cpu", "cuda"], help="by default, each one that has a kernel")
     parser.add_argument("--estimator", choices=ops.ESTIMATORS, action="append", help="may be repeated")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument(
-        "--thread-time", action="store_true", help="one thread's CPU time, for a busy machine"
-    )
     parser.add_argument("--out", type=Path, metavar="FOLDER", help="for the data and the plot")
     instead = parser.add_argument_group("instead of the sweep")
     instead.add_argument("--quick", action="store_true", help="only the first shape")
@@ -58,15 +45,17 @@ def parse_options() -> argparse.Namespace:
     instead.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], default="float32")
     instead.add_argument("--resolution", type=float, default=0.0)
     instead.add_argument("--weighted", action="store_true", help="with channel weights")
+    instead.add_argument("--spread", type=float, default=cases.Case.spread, help="between members")
     options = parser.parse_args()
 
     options.sweep = not (options.quick or options.shape)
-    if options.sweep and (options.dtype != "float32" or options.resolution or options.weighted):
-        parser.error("--dtype, --resolution and --weighted need --shape or --quick")
-    if options.device == "cuda" and (options.thread_time or not torch.cuda.is_available()):
-        parser.error("--device cuda needs a card, and cannot go with --thread-time")
-    if options.out is None and options.sweep and not (options.estimator or options.thread_time):
-        options.out = Path(__file__).parent / "results"
+    changed = options.resolution or options.weighted or options.spread != cases.Case.spread
+    if options.sweep and (changed or options.dtype != "float32"):
+        parser.error("--dtype, --resolution, --weighted and --spread need --shape or --quick")
+    if options.device == "cuda" and not torch.cuda.is_available():
+        parser.error("--device cuda needs a card")
+    if options.out is None and options.sweep and not options.estimator:
+        options.out = RESULTS
     return options
 
 
@@ -76,45 +65,41 @@ def chosen_cases(device: str, options: argparse.Namespace) -> list[cases.Case]:
     main = cases.headline(device)
     shapes: list[Shape] = options.shape or [(main.members, main.rows, main.channels)]
     return [
-        cases.Case(*shape, options.dtype, options.resolution, options.weighted, compiled=True)
+        cases.Case(*shape, options.dtype, options.resolution, options.weighted, options.spread, compiled=True)
         for shape in shapes
     ]
 
 
 def run(device: str, options: argparse.Namespace) -> None:
-    clock = (
-        after_the_card if device == "cuda" else time.thread_time if options.thread_time else time.perf_counter
-    )
-    bandwidth = measure.read_bandwidth(device, clock)
-    setting = {
-        "command": " ".join(["python", "benchmarks/kernels.py", *sys.argv[1:]]),
-        "hardware": hardware(device),
-        "kernel": ops.kernel_name(device),
-        "torch": torch.__version__,
-        "threads": torch.get_num_threads(),
-        "read_gigabytes_per_second": round(bandwidth / 1e9, 1),
-    }
+    clock = after_the_card if device == "cuda" else time.perf_counter
     results: list[measure.Result] = []
     for case in chosen_cases(device, options):
         print(f"timing {case}", file=sys.stderr)
-        results += measure.measure(case, options.estimator or ops.ESTIMATORS, device, clock, bandwidth)
+        results += measure.measure(case, options.estimator or ops.ESTIMATORS, device, clock)
+    bandwidths = [result.read_gigabytes_per_second for result in results]
+    setting = {
+        "command": " ".join(["python", "benchmarks/kernels.py", *sys.argv[1:]]),
+        "hardware": torch.cuda.get_device_name() if device == "cuda" else processor(),
+        "kernel": ops.kernel_name(device),
+        "torch": torch.__version__,
+        "threads": torch.get_num_threads(),
+        "read_gigabytes_per_second": [min(bandwidths), max(bandwidths)],
+    }
     print(
         ", ".join(f"{name}: {value}" for name, value in setting.items()), report.markdown(results), sep="\n\n"
     )
 
     if options.out:
-        options.out.mkdir(parents=True, exist_ok=True)
-        data = options.out / f"kernels-{device}.json"
-        data.write_text(json.dumps(setting | {"results": list(map(asdict, results))}, indent=1) + "\n")
+        write_results(f"kernels-{device}", setting | {"results": list(map(asdict, results))}, options.out)
         if options.sweep:
             title = f"ops.score: {setting['kernel']} on {setting['hardware']}"
-            report.plot(results, title, data.with_suffix(".png"))
+            report.plot(results, title, options.out / f"kernels-{device}.png")
 
 
 def main() -> None:
     options = parse_options()
-    torch.set_num_threads(1 if options.thread_time else options.threads)
-    with_card = torch.cuda.is_available() and not options.thread_time
+    torch.set_num_threads(options.threads)
+    with_card = torch.cuda.is_available()
     for device in [options.device] if options.device else ["cpu", "cuda"] if with_card else ["cpu"]:
         if ops.kernel_name(device) == "reference":
             print(f"not timing {device}: {selection.why_no_kernel(torch.device(device))}", file=sys.stderr)

@@ -16,23 +16,17 @@ our batched RoboManip-v2 unless stated, and has neither Monitor nor VecNormalize
 """
 
 import argparse
-import json
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import torch
-from peer_race.bonuses import bonus_pairs, matrix_rate, time_bonus
-from peer_race.rivals import (
-    BATCH,
-)
-from peer_race.rounds import FULL, TINY, Row, Size, medians
-from peer_race.training import robomanip_round, single_worlds_rate, time_fetch, training_row
 
 from cig_robot.settings.batches import batch_rows
-from cig_robot.training.installation import describe_installation
-
-RESULTS = Path(__file__).parent / "results" / "peers.json"
+from peer_race.bonuses import bonus_pairs, matrix_rate, time_bonus
+from peer_race.rivals import BATCH
+from peer_race.rounds import FULL, TINY, Row, Size, medians
+from peer_race.training import robomanip_round, single_worlds_rate, time_fetch, training_row
+from reporting import installation, table, write_results
 
 
 def measure(size: Size) -> Row:
@@ -51,7 +45,7 @@ def measure(size: Size) -> Row:
         "plain peer": "RLeXplore's Disagreement, with its own networks",
     }
     return {
-        "installation": describe_installation()
+        "installation": installation()
         | {name: version(name) for name in ("stable-baselines3", "rllte-core")},
         "size": size._asdict(),
         "mm_gflops": mm_rate / 1e9,
@@ -80,9 +74,10 @@ def print_table(title: str, rows: list[Row]) -> None:
     def cell(value: Any) -> str:
         return f"{value:,.{2 if value < 10 else 0}f}" if isinstance(value, float) else str(value or "")
 
-    lines = [[name.replace("_", " ") for name in rows[0]], ["---"] * len(rows[0])]
-    lines += [[cell(value) for value in row.values()] for row in rows]
-    print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n")
+    headings = [name.replace("_", " ") for name in rows[0]]
+    print(
+        f"\n{title}\n", table(headings, ([cell(value) for value in row.values()] for row in rows)), sep="\n"
+    )
 
 
 def main() -> None:
@@ -93,7 +88,7 @@ def main() -> None:
     torch.manual_seed(100)
     results = measure(size)
     if size is FULL:
-        RESULTS.write_text(json.dumps(results, indent=1) + "\n")
+        write_results("peers", results)
     rollout = f"{size.bonus_steps} × {size.worlds} steps, 48 observations and 12 actions"
     print_table(f"Bonuses on {rollout}. torch.mm: {results['mm_gflops']:.0f} GFLOP/s.", results["bonuses"])
     print_table("Added to Stable-Baselines3 PPO on RoboManip-v2.", results["added_to_sb3"])

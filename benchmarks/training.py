@@ -22,7 +22,6 @@ import time
 import typing
 from collections import Counter
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -31,10 +30,9 @@ import psutil
 import cig_robot
 from cig_robot.settings import BonusName, Settings
 from cig_robot.settings.batches import BATCHED_WORLDS, OUTSIDE_WORLDS
-from cig_robot.training.installation import describe_installation
 from cig_robot.training.trainer import Trainer
+from reporting import installation, write_results
 
-RESULTS = Path(__file__).parent / "results" / "training.json"
 MAZE, ROBOT, FETCH = "MazeWorld-v3", "RoboManip-v2", "FetchPush-v4"
 # The numbers are of updates.
 WARM_UP = 2
@@ -144,7 +142,6 @@ def shown(env: str, bonus: str, figures: dict[str, Any]) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--out", type=Path, default=RESULTS)
     parser.add_argument("--long-run", choices=LONG_RUNS, help="print this one run's figures, and stop")
     parser.add_argument("--updates", type=int, help="of that run")
     arguments = parser.parse_args()
@@ -154,8 +151,7 @@ def main() -> None:
     # These come first, since a child's peak memory starts from its parent's.
     long_runs = [shown(env, "cig", in_fresh_process(env)) for env in LONG_RUNS]
     rows = [shown(env, bonus, speed(train(env, bonus, updates))) for env, bonus, updates in SHORT_RUNS]
-    results = {"installation": describe_installation(), "long_runs": long_runs, "rows": rows}
-    arguments.out.write_text(json.dumps(results, indent=1) + "\n")
+    write_results("training", {"installation": installation(), "long_runs": long_runs, "rows": rows})
 
 
 if __name__ == "__main__":

@@ -1,9 +1,8 @@
 """Steps until RoboManip-v2's default task succeeds 80% of the time: afresh, and after exploring.
 
-python benchmarks/warm_start.py [SEED ...]    # about seven minutes a seed; writes results/warm_start.json
+python benchmarks/warm_start.py [SEED ...]    # about five minutes a seed; updates results/warm_start.json
 """
 
-import json
 import statistics
 import sys
 import tempfile
@@ -11,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import cig_robot
+from reporting import installation, read_results, write_results
 
-RESULTS = Path(__file__).parent / "results" / "warm_start.json"
 SEEDS = (200, 201, 202)
 EXPLORING_STEPS, STAGE_STEPS, MOST_STEPS = 1_000_000, 100_000, 3_000_000
 TARGET = 0.8
@@ -41,19 +40,18 @@ def measure(seed: int, folder: Path) -> dict[str, int | None]:
         explore_only=True, steps=EXPLORING_STEPS, seed=seed, out=folder / "explored", **QUIET
     )
     return {
-        "seed": seed,
         "fresh": steps_to_target(seed=seed, out=folder / "fresh"),
         "after_exploring": steps_to_target(init_from=explored, out=folder / "warm"),
     }
 
 
 def main() -> None:
-    rows = []
+    seeds = read_results("warm_start").get("seeds", {})
     for seed in map(int, sys.argv[1:] or SEEDS):
         with tempfile.TemporaryDirectory() as folder:
-            rows.append(measure(seed, Path(folder)))
-        print(rows[-1], flush=True)
-        RESULTS.write_text(json.dumps(rows, indent=1) + "\n")
+            seeds[str(seed)] = measure(seed, Path(folder))
+        print(seed, seeds[str(seed)], flush=True)
+        write_results("warm_start", {"installation": installation(), "seeds": seeds})
 
 
 if __name__ == "__main__":

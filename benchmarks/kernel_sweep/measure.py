@@ -26,17 +26,16 @@ class Result:
     case: Case
     estimator: str
     microseconds: dict[str, float]  # "kernel", "eager", perhaps "compiled", and "floor"
+    read_gigabytes_per_second: float
 
 
-def read_bandwidth(device: str, clock: timing.Clock) -> float:
-    """Bytes a second, for a plain sum over more than the caches hold."""
-    data = torch.ones(ROTATION_BYTES // 2, device=device)
-    return 1e6 * data.nbytes / timing.microseconds({"sum": data.sum}, clock)["sum"]
+@functools.cache
+def _ballast(device: str) -> Tensor:
+    """More than the caches hold. A plain sum over it measures the bandwidth."""
+    return torch.ones(ROTATION_BYTES // 2, device=device)
 
 
-def measure(
-    case: Case, estimators: Sequence[str], device: str, clock: timing.Clock, bandwidth: float
-) -> Iterator[Result]:
+def measure(case: Case, estimators: Sequence[str], device: str, clock: timing.Clock) -> Iterator[Result]:
     copies = _copies_of_input(case, device)
     rotation = itertools.cycle([copy.unbind() for copy in copies])
     options = {"resolution": case.resolution, "weights": _weights(case, device)}
@@ -57,8 +56,11 @@ def measure(
             rtol, atol = (1e-4, 1e-9) if name == "kernel" else (1e-2, 1e-3)
             torch.testing.assert_close(found.double(), expected, rtol=rtol, atol=atol)
             contenders[name] = call
-        floor = 1e6 * copies[0].nbytes / bandwidth
-        yield Result(case, estimator, timing.microseconds(contenders, clock) | {"floor": round(floor, 4)})
+        # It takes turns with the contenders, since a shared machine's bandwidth changes by the second.
+        times = timing.microseconds(contenders | {"sum": _ballast(device).sum}, clock)
+        bandwidth = _ballast(device).nbytes / times.pop("sum")
+        floor = round(copies[0].nbytes / bandwidth, 4)
+        yield Result(case, estimator, times | {"floor": floor}, round(bandwidth / 1000, 1))
 
 
 def _score_next(

@@ -7,6 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from kernel_sweep.measure import Result
+from reporting import table
 
 AXIS_LABELS = {"members": "K", "channels": "D", "rows": "B"}
 
@@ -37,7 +38,7 @@ def _against_compile(results: Sequence[Result]) -> str:
         if result.case.compiled
     ]
     figures = ["Microseconds", "Times as fast as eager", "As `torch.compile`", "Share of read bandwidth"]
-    return _table(["K × B × D", "Estimator"], figures, rows)
+    return table(["K × B × D", "Estimator", *figures], rows)
 
 
 def _against_eager(results: Sequence[Result]) -> str:
@@ -47,14 +48,7 @@ def _against_eager(results: Sequence[Result]) -> str:
         for case, group in itertools.groupby(others, key=lambda result: result.case)
     ]
     figures = [f"`{name}`: µs (times eager)" for name in _estimators(others)]
-    return _table(["K × B × D"], figures, rows)
-
-
-def _table(labels: list[str], figures: list[str], rows: list[list[str]]) -> str:
-    if not rows:
-        return ""
-    rule = ["---"] * len(labels) + ["---:"] * len(figures)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [labels + figures, rule, *rows])
+    return table(["K × B × D", *figures], rows) if rows else ""
 
 
 def _estimators(results: Sequence[Result]) -> list[str]:

@@ -31,14 +31,14 @@ class BlockTeam {
         transpose_(problem.dtype == Dtype::float32 ? transpose<Dtype::float32> : transpose<Dtype::bfloat16>),
         weights_(problem.weights),
         mean_row_stride_(problem.mean.row_stride),
-        log_var_row_stride_(problem.log_var.row_stride) {}
+        log_var_row_stride_(problem.log_var.row_stride),
+        mean_share_(kBlockRows * mean_row_stride_ / channels_),
+        log_var_share_(kBlockRows * log_var_row_stride_ / channels_) {}
 
   // `row` is the block's first.
   template <class Real, class Size, class Visit>
   CIG_INLINE void sweep(Row row, Size size, Visit visit) const {
     const int members = size.count(), tile_channels = kTileVectors / members / 4 * 4;
-    const int64_t mean_share = kBlockRows * mean_row_stride_ / channels_;
-    const int64_t log_var_share = kBlockRows * log_var_row_stride_ / channels_;
     Block means[kTileVectors], log_vars[kTileVectors];
     for (int first = 0; first < channels_; first += tile_channels) {
       const int count = lesser(tile_channels, channels_ - first), offset = first * element_size_;
@@ -50,16 +50,9 @@ class BlockTeam {
                    log_vars + k, members);
       }
       for (int d = first; d < first + count; ++d) {
-        // A tile is read in one burst, so the next block is fetched a share at a time between the arithmetic.
-        // Members are a share apart, or their lines would evict each other.
-        // Keep this out of a function or lambda of its own: GCC drops a call that only prefetches.
-        for (int k = 0; k < members; ++k) {
-          for (size_t line = 0; line < sizeof(Block); line += kCacheLine) {
-            __builtin_prefetch(row.mean + k * row.mean_stride + (channels_ + d + k) * mean_share + line);
-            __builtin_prefetch(row.log_var + k * row.log_var_stride + (channels_ + d + k) * log_var_share +
-                               line);
-          }
-        }
+        // A tile is read in one burst, so the next block is fetched between the arithmetic.
+        fetch_share(row.mean, row.mean_stride, mean_share_, members, d);
+        fetch_share(row.log_var, row.log_var_stride, log_var_share_, members, d);
         const float weight = weight_of(d);
         if (weight == 0) continue;
         visit(means + (d - first) * members, log_vars + (d - first) * members, splat<Block>(weight),
@@ -78,6 +71,12 @@ class BlockTeam {
     const bool joined =
         mean_row_stride_ == row_size && log_var_row_stride_ == row_size && stretch_end(0) == channels_;
     const int pitch = joined ? channels_ : whole_registers(channels_);
+    // Where arithmetic outruns memory, memory must not idle while the terms are summed. So the next block's
+    // log-variances are fetched now, and its means then. Elsewhere that only adds work.
+    constexpr bool kWaitsForMemory =
+        CIG_LANES > 8 && std::is_same_v<Reduce, PlainMoments> && Size::kCapacity < kMaxMembers;
+    Lead lead = reducer_.lead();
+    if (kWaitsForMemory) lead.log_var = greater(lead.log_var, kBlockRows * log_var_row_stride_);
     // Stretches of channels leave out the registers that have no weight.
     for (int first = 0, end; first < channels_; first = end + CIG_LANES) {
       end = stretch_end(first);
@@ -85,7 +84,7 @@ class BlockTeam {
       const Patch patch = joined ? Patch{row, 1, rows_ * channels_, 0, 0}
                                  : Patch{row.after(first * element_size_), rows_, end - first,
                                          mean_row_stride_, log_var_row_stride_};
-      reducer_.run(size, reduce, patch, terms, first, pitch);
+      reducer_.run(size, reduce, patch, lead, terms, first, pitch);
     }
 
     constexpr int kTile = 16;
@@ -97,6 +96,7 @@ class BlockTeam {
                                   rows_, (count + 3) / 4 * 4, tile + t, Terms::kCount);
       }
       for (int d = first; d < first + count; ++d) {
+        if (kWaitsForMemory) fetch_share(row.mean, row.mean_stride, mean_share_, size.count(), d);
         const float weight = weight_of(d);
         const Block* term = tile + (d - first) * Terms::kCount;
         if (weight != 0) add({term[0], {term[1], term[2], term[3]}}, splat<Block>(weight), ends_run(d));
@@ -115,6 +115,16 @@ class BlockTeam {
     const int wanted = -problem.channels & 3;
     const int64_t room = rows_after * lesser(problem.mean.row_stride, problem.log_var.row_stride);
     return room >= wanted * element_size(problem.dtype) ? wanted : 0;
+  }
+
+  // A channel's share of the next block. Members are a share apart, or their lines would evict each other.
+  CIG_INLINE void fetch_share(const char* block, int64_t member_stride, int64_t share, int members,
+                              int channel) const {
+    for (int k = 0; k < members; ++k) {
+      for (size_t line = 0; line < sizeof(Block); line += kCacheLine)
+        __builtin_prefetch(block + k * member_stride + (channels_ + channel + k) * share + line);
+    }
+    asm volatile("");  // GCC drops a call that only prefetches.
   }
 
   CIG_INLINE float weight_of(int channel) const { return weights_ ? weights_[channel] : 1; }
@@ -141,6 +151,9 @@ class BlockTeam {
   const float* weights_;
   int64_t mean_row_stride_;
   int64_t log_var_row_stride_;
+  // A block's bytes for each channel.
+  int64_t mean_share_;
+  int64_t log_var_share_;
 };
 
 }  // namespace

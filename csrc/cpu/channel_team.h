@@ -76,8 +76,8 @@ class ChannelTeam {
     TermArrays<kTile> terms;
     for (int first = 0; first < channels_; first += kTile) {
       const int count = lesser(kTile, channels_ - first);
-      reducer_.run(size, reduce, {row.after(int64_t{first} * element_size(dtype_)), 1, count, 0, 0}, terms, 0,
-                   0);
+      reducer_.run(size, reduce, {row.after(int64_t{first} * element_size(dtype_)), 1, count, 0, 0},
+                   reducer_.lead(), terms, 0, 0);
       for (int d = first; d < first + count; d += kStep) {
         const V weight = weights_from<Floats>(d);
         const auto term = [&](int index) {

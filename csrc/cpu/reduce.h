@@ -93,18 +93,21 @@ class MemberReducer {
         log_var_end_(end_of(problem.log_var, problem)),
         lead_{lead_of(problem.mean, problem), lead_of(problem.log_var, problem)} {}
 
+  // Enough to keep up with a steady pass.
+  CIG_INLINE Lead lead() const { return lead_; }
+
   // Puts the terms of the patch's rows `row_stride` apart, from `first` on. What follows a row may be
   // overwritten, up to a whole number of registers.
   template <class Size, class Reduce, int Elements>
-  CIG_INLINE void run(Size size, Reduce reduce, const Patch& patch, TermArrays<Elements>& terms, int first,
-                      int row_stride) const {
+  CIG_INLINE void run(Size size, Reduce reduce, const Patch& patch, Lead lead, TermArrays<Elements>& terms,
+                      int first, int row_stride) const {
     constexpr int kPitch = TermArrays<Elements>::kPitch;
     float* out = terms.of[0] + first;
     const int direct = direct_rows(patch);
     if (direct > 0) {
       reduce_registers<kPitch>(
           size, reduce,
-          {patch.start, direct, patch.channels, patch.mean_row_stride, patch.log_var_row_stride}, lead_, out,
+          {patch.start, direct, patch.channels, patch.mean_row_stride, patch.log_var_row_stride}, lead, out,
           row_stride);
     }
     float means[Size::kCapacity][kStrip], log_vars[Size::kCapacity][kStrip];
@@ -114,9 +117,9 @@ class MemberReducer {
       for (int d = 0; d < patch.channels; d += kStrip) {
         const int count = lesser(kStrip, patch.channels - d), offset = d * element_size(dtype_);
         convert(patch.start.mean + r * patch.mean_row_stride + offset, patch.start.mean_stride, mean_end_,
-                lead_.mean, count, means);
+                lead.mean, count, means);
         convert(patch.start.log_var + r * patch.log_var_row_stride + offset, patch.start.log_var_stride,
-                log_var_end_, lead_.log_var, count, log_vars);
+                log_var_end_, lead.log_var, count, log_vars);
         reduce_registers<kPitch>(size, reduce, {copy, 1, count, 0, 0}, Lead{}, out + r * row_stride + d, 0);
       }
     }

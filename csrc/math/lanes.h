@@ -137,7 +137,7 @@ struct Members {
     }
 #else
     if constexpr (Exact) {
-#pragma GCC unroll 5
+#pragma GCC unroll 10
       for (int k = 0; k < end; ++k) visit(k);
     } else {
 #pragma GCC unroll 1
