@@ -12,24 +12,9 @@ from cig_robot.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# The other pages' examples train for minutes.
-QUICK_PAGES = [
-    "README.md",
-    "docs/observations.md",
-    *(
-        f"docs/{name}.md"
-        for name in (
-            "after-training",
-            "bonuses",
-            "environments",
-            "own-robot",
-            "kernels",
-            "own-trainer",
-            "robomanip",
-            "training",
-        )
-    ),
-]
+SNIPPETS = {
+    page: re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL) for page in PAGES
+}
 
 
 @pytest.fixture(autouse=True)
@@ -37,11 +22,9 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", QUICK_PAGES)
+@pytest.mark.parametrize("page", [page for page in PAGES if SNIPPETS[page]], ids=lambda page: page.name)
 def test_the_python_examples_run(page):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-    assert blocks
-    for block in blocks:
+    for block in SNIPPETS[page]:
         exec(block, {})
 
 
@@ -49,6 +32,14 @@ def test_the_python_examples_run(page):
 def test_links_lead_to_files(page):
     targets = re.findall(r'(?:\]\(|src=")(?!http)([^)#"]+)', page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_headings(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#([^)]+)\)", page.read_text(encoding="utf-8")):
+        text = (page.parent / (target or page.name)).read_text(encoding="utf-8").lower()
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
-"""Draw the README's picture from RoboManip-v2 runs without and with CIG, such as the `coverage` study's.
+"""Draw the README's picture from two runs like those of the `paper` study.
 
-python docs/images/draw_coverage.py WITHOUT WITH
+cig-robot train --explore-only --threads 1 --bonus epsilon-greedy --out runs/without
+cig-robot train --explore-only --threads 1 --out runs/with
+python docs/images/draw_coverage.py runs/without runs/with
 """
 
 import sys
@@ -14,7 +16,7 @@ from cig_robot import Run
 from cig_robot.study import drawing
 from cig_robot.study.maps import read_map
 
-runs = dict(zip(("Plain PPO", "With CIG"), map(Run, sys.argv[1:]), strict=True))
+runs = dict(zip(("Without CIG", "With CIG"), map(Run, sys.argv[1:]), strict=True))
 scene = cig_envs.make_core("RoboManip-v2")
 scene.reset(seed=runs["With CIG"].settings.seed)
 

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -53,6 +54,16 @@ def test_a_study_runs_once_and_its_data_file_is_all_that_it_needs(define, tmp_pa
     (out / "results.jsonl").rename(elsewhere / "results.jsonl")
     assert run_study(path, elsewhere).read_bytes() == report
     assert not (elsewhere / "runs").exists()
+
+
+def test_the_papers_bound_is_reported_beside_the_gain(define, tmp_path):
+    method = {"label": "bound", "bonus": "cig-paper", "cig_paper": {"novelty": "bound"}}
+    path = define(bonuses=[method], figures=["information_gain", "expression_above_gain"])
+    report = run_study(path, tmp_path, jobs=1).read_text(encoding="utf-8")
+    (run,) = map(Run, tmp_path.glob("runs/Maze*"))
+    gain, above = (run.metrics[-1][f"bonus/{name}"] for name in ("information_gain", "expression_above_gain"))
+    cells = [float(cell) for cell in re.findall(r"\| bound \| (\S+) n=1", report)]
+    assert cells == pytest.approx([gain, 100 * above], rel=0.01, abs=1e-6)
 
 
 def test_a_half_done_run_goes_on_under_a_new_label_and_other_tables(define, tmp_path):

@@ -74,7 +74,7 @@ def test_an_update_waits_only_for_its_report(card, changes):
         card.waits.clear()
         trainer.iterate()
         assert trainer.rollout.obs.is_cuda
-        assert card.waits == {"trainer.py": 1}
+        assert card.waits == {"tally.py": 1}
         assert not parameters_to_vector(trainer.ppo.parameters()).equal(before)
 
 

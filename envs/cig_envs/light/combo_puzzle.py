@@ -33,7 +33,7 @@ class ComboPuzzle(TabularCore):
     ) -> None:
         self.length = level(CODE_LENGTH, difficulty)
         super().__init__(
-            num_envs, device, max_episode_steps, channels=LOCKS * (1 + self.length), actions=BUTTONS + 1
+            num_envs, device, max_episode_steps, channels=LOCKS * (1 + self.length), actions=NEXT_LOCK + 1
         )
 
     def _tabulate(self, rng: np.random.Generator) -> Tables:
