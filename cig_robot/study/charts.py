@@ -27,6 +27,7 @@ def draw_finals(results: Results, name: str, path: Path) -> None:
             axes.set_yticks(range(len(methods)), map(drawing.wrapped, methods))
             axes.tick_params(labelleft=axes.get_position().x0 == panels[0].get_position().x0)
             axes.set(title=drawing.wrapped(environment), xlabel=title(name), ylim=(len(methods) - 0.4, -0.5))
+            axes.locator_params("x", nbins=5)
             axes.grid(True)
         figure.set_figwidth(figure.get_figwidth() + 1.5)  # Room for the methods' labels.
 

@@ -28,6 +28,7 @@ class Part(Checked):
     bonuses: tuple[object, ...] = ()
     figures: tuple[str, ...] = ("coverage",)
     reference: str = ""
+    mean: bool = True
     settings: dict[str, Any] = field(default_factory=dict)
 
 

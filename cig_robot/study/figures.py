@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+_NATS = ("expression", "information_gain")
 # Any other figure is a share: coverage, the success rate, or the time that a flag was set.
 _AMOUNTS = (
     *("steps", "seconds", "steps_per_second", "faults", "cells"),
     *("episodes", "episode_return", "episode_length"),
-    *("expression", "information_gain"),
+    *_NATS,
 )
 _FIRST = ("coverage", "episode_return", "success_rate", "noise_time")
 
@@ -36,7 +37,8 @@ def display_scale(name: str) -> int:
 
 
 def title(name: str) -> str:
-    return name.rpartition("/")[2].replace("_", " ").capitalize() + (" (%)" if is_share(name) else "")
+    unit = " (%)" if is_share(name) else " (nats)" if name in _NATS else ""
+    return name.rpartition("/")[2].replace("_", " ").capitalize() + unit
 
 
 def outcomes(metrics: Metrics) -> list[str]:

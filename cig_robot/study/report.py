@@ -81,7 +81,7 @@ def _section(results: Results, figure: str, out: Path, stem: str) -> Iterator[st
         """`columns` has each environment's heading."""
         rows = {method: [values(environment, method) for environment in columns] for method in methods}
         headings = list(columns.values())
-        if len(columns) > 1:
+        if grid.part.mean and len(columns) > 1:
             headings.append("Mean")
             rows = {method: [*row, mean_over(row)] for method, row in rows.items()}
         cells = {method: [_cell(figure, entry, sign) for entry in row] for method, row in rows.items()}
@@ -122,9 +122,7 @@ def _race(method: str, curves: Mapping[str, MeanCurve]) -> str:
     steps = curves[method].steps_to_reach(finals[best])
     if steps is None:
         return f"not reached ({_text(best)})"
-    return (
-        f"{float(f'{steps:.3g}'):,.0f} ({steps / curves[best].steps[-1]:.0%} of the steps of {_text(best)})"
-    )
+    return f"{float(f'{steps:.3g}'):,.0f} ({steps / curves[best].steps[-1]:.0%} of the run; {_text(best)})"
 
 
 def _cell(figure: str, values: BySeed, sign: str) -> str:

@@ -19,6 +19,12 @@ def record(path, coverage):
             append_record(path.parent / "results.jsonl", finished)
 
 
+def test_the_mean_over_unlike_environments_can_be_left_out(define, tmp_path):
+    path = define(seeds=[1], environments=["maze", "car"], bonuses=["rnd"], mean=False)
+    record(path, {("maze", "rnd", 1): 0.1, ("car", "rnd", 1): 0.3})
+    assert "| rnd | 10.0 n=1 | 30.0 n=1 |" in report_study(path, tmp_path).read_text("utf-8").splitlines()
+
+
 def test_a_partial_study_gives_the_tables_worked_by_hand(define, tmp_path):
     path = define(
         seeds=[1, 2],
@@ -39,7 +45,7 @@ def test_a_partial_study_gives_the_tables_worked_by_hand(define, tmp_path):
         "| Method | tv − maze |",
         "| rnd | -6.0 n=1 |",
         f"| rnd | not reached ({ESCAPED}) | not reached ({ESCAPED}) |",
-        f"| {ESCAPED} | 500 (50% of the steps of rnd) | 133 (13% of the steps of rnd) |",
+        f"| {ESCAPED} | 500 (50% of the run; rnd) | 133 (13% of the run; rnd) |",
         "No finished run reports this figure.",
     ]:
         assert line in report.splitlines()
