@@ -95,8 +95,9 @@ class CIG(DynamicsBonus[CIGSettings]):
             reward, novelty = score.reward, score.novelty
             if settings.novelty == "bound":
                 novelty = self._bound(obs, action, mean, log_var).relu_()
-            if settings.novelty != "information":
-                reward = (novelty + recalled if settings.novelty == "bound" else 1) * score.gate * competence
+                reward = (novelty + recalled) * score.gate * competence
+            elif settings.novelty == "none":
+                reward = score.gate * competence
             columns = torch.stack([reward, novelty, score.gate], 1)
             return torch.cat([columns, mean.mean(0)], 1) if learns_noise else columns
 
@@ -132,10 +133,8 @@ class CIG(DynamicsBonus[CIGSettings]):
         (sample,) = self._samples(1, BOUND_ROWS, replay_share=0)
         obs = self._denoised(sample.obs)
         mean, log_var = self._predict(obs, sample.action)
-        variance, noise = (
-            log_var.exp() + self.settings.resolution,
-            self.random.normal(BOUND_DRAWS, *mean.shape),
-        )
+        noise = self.random.normal(BOUND_DRAWS, *mean.shape)
+        variance = log_var.exp() + self.settings.resolution
         gain = bound.sampled_information(mean, variance, self._weights(), noise)
         return bound.compare(self._bound(obs, sample.action, mean, log_var), gain)
 
