@@ -78,13 +78,22 @@ if(NOT architectures)
 endif()
 message(STATUS "Building the CUDA kernels for ${architectures}")
 
-# Its own target, without Python's and pybind11's paths, so that a compiler cache serves it to every build.
-add_library(score_cuda OBJECT csrc/cuda/score.cu)
-set_target_properties(score_cuda _cig_kernels PROPERTIES
-  CUDA_ARCHITECTURES "${architectures}" CUDA_RUNTIME_LIBRARY Static CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
-# With denormals flushed, the reciprocal and the logarithm are one instruction each.
-target_compile_options(score_cuda PRIVATE --ftz=true --threads=0)
-target_link_libraries(_cig_kernels PRIVATE score_cuda)
+# Their own targets, without Python's and pybind11's paths, so that a compiler cache serves them to every build.
+function(add_cuda_kernel name source architectures)
+  add_library(${name} OBJECT ${source})
+  set_target_properties(${name} _cig_kernels PROPERTIES
+    CUDA_ARCHITECTURES "${architectures}" CUDA_RUNTIME_LIBRARY Static CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
+  # With denormals flushed, the reciprocal and the logarithm are one instruction each.
+  target_compile_options(${name} PRIVATE --ftz=true --threads=0 --expt-relaxed-constexpr)
+  target_link_libraries(_cig_kernels PRIVATE ${name})
+endfunction()
+
+# Its matrix instructions exist on Hopper alone.
+if(architectures MATCHES "(^|;)(90|all|native)" AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
+  add_cuda_kernel(ensemble_hopper csrc/hopper/ensemble.cu 90a-real)
+  target_compile_definitions(_cig_kernels PRIVATE CIG_WITH_HOPPER)
+endif()
+add_cuda_kernel(score_cuda csrc/cuda/score.cu "${architectures}")
 
 list(TRANSFORM architectures REPLACE "^([0-9]+)$" "sm_\\1 compute_\\1")
 list(TRANSFORM architectures REPLACE "^(.+)-real$" "sm_\\1")

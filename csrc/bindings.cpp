@@ -9,6 +9,7 @@
 #include "cpu/scatter.h"
 #include "cpu/score.h"
 #include "cuda/score.h"
+#include "hopper/ensemble.h"
 #include "problem.h"
 
 namespace py = pybind11;
@@ -138,5 +139,23 @@ PYBIND11_MODULE(_cig_kernels, module) {
 #else
   module.attr("CUDA_VERSION") = py::none();
   module.attr("CUDA_ARCHITECTURES") = "";
+#endif
+
+#ifdef CIG_WITH_HOPPER
+  module.attr("WITH_HOPPER") = true;
+  module.def("hopper_runs_on", cig::hopper::runs_on);
+  module.def("ensemble_scratch_bytes", cig::hopper::scratch_bytes);
+  module.def(
+      "score_ensemble",
+      [](const std::tuple<std::vector<int>, float, uintptr_t, uintptr_t, uintptr_t, uintptr_t>& ensemble,
+         const Fields& fields, int device, uintptr_t stream) {
+        const auto& [widths, max_log_var, inputs, weights, scratch, forecast] = ensemble;
+        cig::hopper::score({widths, max_log_var, pointer<float>(inputs), pointer<float>(weights),
+                            pointer<void>(scratch), pointer<float>(forecast)},
+                           to_problem(fields), device, pointer<void>(stream));
+      },
+      py::call_guard<py::gil_scoped_release>());
+#else
+  module.attr("WITH_HOPPER") = false;
 #endif
 }

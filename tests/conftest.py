@@ -10,6 +10,15 @@ def card():
         yield stand_in
 
 
+@pytest.fixture
+def any_card(request):
+    """Makes "cuda" a real card if there is one. Returns the name of its kernel."""
+    if torch.cuda.is_available():
+        return "cuda"
+    request.getfixturevalue("card")
+    return "reference"
+
+
 @pytest.fixture(autouse=True)
 def _one_seeded_thread():
     """Tiny tensors gain nothing from threads, and test processes run side by side."""

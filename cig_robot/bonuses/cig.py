@@ -1,6 +1,7 @@
 """Curiosity as Information Gain: novelty × learnability × competence."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,6 +16,7 @@ from cig_robot.models.distinct import on_distinct_rows
 from cig_robot.models.networks import GaussianEnsemble, in_chunks, squared_error
 from cig_robot.models.noise_filter import NoiseFilter
 from cig_robot.models.statistics import Moments
+from cig_robot.ops.ensemble import score_ensemble
 from cig_robot.settings import CIGSettings
 from cig_robot.spaces import Levers
 
@@ -90,16 +92,17 @@ class CIG(DynamicsBonus[CIGSettings]):
         )
 
         def evaluate(obs: Tensor, action: Tensor, competence: Tensor, recalled: Tensor) -> Tensor:
-            mean, log_var = self._predict(obs, action)
-            score = self._score(mean, log_var, weights, competence=competence, extra_novelty=recalled)
+            score, change = self._score(
+                obs, action, weights, forecast=learns_noise, competence=competence, extra_novelty=recalled
+            )
             reward, novelty = score.reward, score.novelty
             if settings.novelty == "bound":
-                novelty = self._bound(obs, action, mean, log_var).relu_()
+                novelty = self._bound(obs, action, *self._predict(obs, action)).relu_()
                 reward = (novelty + recalled) * score.gate * competence
             elif settings.novelty == "none":
                 reward = score.gate * competence
             columns = torch.stack([reward, novelty, score.gate], 1)
-            return torch.cat([columns, mean.mean(0)], 1) if learns_noise else columns
+            return columns if change is None else torch.cat([columns, change], 1)
 
         seen = self._denoised(obs)
         rows = seen, action, competence, recalled
@@ -173,7 +176,7 @@ class CIG(DynamicsBonus[CIGSettings]):
     def _learn_alpha(self) -> None:
         """Step towards the α that minimises the pinball loss of entropy + margin, which is a quantile."""
         (sample,), weights = self._samples(1, GATE_ROWS), self._weights()
-        entropy = self._score(*self._predict(self._denoised(sample.obs), sample.action), weights).entropy
+        entropy = self._score(self._denoised(sample.obs), sample.action, weights)[0].entropy
         best = ranks.mean_(entropy.quantile(self.settings.gate_quantile)) - self._least_entropy(weights)
         rate = torch.where(self.rows_learnt == 0, 1, GATE_RATE) * (self.fresh_rows() > 0)
         self.alpha.lerp_(best + self.settings.gate_margin, rate)
@@ -201,14 +204,17 @@ class CIG(DynamicsBonus[CIGSettings]):
     def _least_entropy(self, weights: Tensor) -> Tensor:
         return weights.sum() * 0.5 * math.log(2 * math.pi * math.e * self.settings.resolution)
 
-    def _score(self, mean: Tensor, log_var: Tensor, weights: Tensor, **per_row: Tensor) -> ops.Score:
+    def _score(
+        self, obs: Tensor, action: Tensor, weights: Tensor, **options: Any
+    ) -> tuple[ops.Score, Tensor | None]:
         settings = self.settings
-        return ops.score(
-            mean,
-            log_var,
+        return score_ensemble(
+            self._inputs(obs, action),
+            self.ensemble.weights,
+            self.ensemble.layout,
             self.alpha + self._least_entropy(weights) if settings.gate else OPEN,
             settings.estimator,
             resolution=settings.resolution,
             weights=weights,
-            **per_row,
+            **options,
         )

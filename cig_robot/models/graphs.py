@@ -40,11 +40,7 @@ def graphed(method: Method) -> Method:
 
 
 def _allowed() -> bool:
-    return (
-        selection.GRAPHS not in selection.switched_off()
-        and ranks.count() == 1
-        and not (selection.is_traced() or torch.cuda.is_current_stream_capturing())
-    )
+    return ranks.count() == 1 and not (selection.is_traced() or torch.cuda.is_current_stream_capturing())
 
 
 class _Graph:
@@ -57,14 +53,21 @@ class _Graph:
         if self._calls <= PLAIN_CALLS:
             return method(module, *inputs)
         if self._graph is None:
+            self._graph = self._capture(method, module, inputs)
+        for held, given in zip(self._inputs, inputs, strict=True):
+            held.copy_(given)
+        self._graph.replay()
+        return self._output.clone()
+
+    def _capture(
+        self, method: Callable[..., Tensor], module: nn.Module, inputs: Sequence[Tensor]
+    ) -> torch.cuda.CUDAGraph:
+        # Graphs share their generators' counters, which could not be written outside `inference_mode`.
+        with torch.inference_mode(False), torch.no_grad():
             self._inputs, graph = [tensor.clone() for tensor in inputs], torch.cuda.CUDAGraph()
             for part in module.modules():
                 if isinstance(part, Randomness):
                     graph.register_generator_state(part.generator)
             with torch.cuda.graph(graph):
                 self._output = method(module, *self._inputs)
-            self._graph = graph
-        for held, given in zip(self._inputs, inputs, strict=True):
-            held.copy_(given)
-        self._graph.replay()
-        return self._output.clone()
+        return graph

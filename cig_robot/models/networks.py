@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from cig_robot.ops.ensemble import gaussians
 from cig_robot.ops.perceptrons import Layout, perceptrons
 
 # Activations of this many rows stay in a processor's cache.
@@ -19,7 +20,7 @@ class _Perceptrons(nn.Module):
     def __init__(self, members: int, widths: tuple[int, ...], followers: int) -> None:
         super().__init__()
         self.layout = Layout(widths, widths[-1] - followers)
-        self.weights = nn.Parameter(torch.zeros(members, sum(self.layout.sizes())))
+        self.weights = nn.Parameter(torch.zeros(members, self.layout.size()))
 
     def layers(self) -> list[tuple[Tensor, ...]]:
         """Each layer's weight and bias, as views to write to."""
@@ -77,9 +78,7 @@ class GaussianEnsemble(Ensemble):
     def predict(self, x: Tensor, *, central: bool = False) -> tuple[Tensor, Tensor]:
         """Means and log-variances of the members, or of one `central` network with their mean weights."""
         weights = self.weights.mean(0, keepdim=True) if central else self.weights
-        mean, log_var = perceptrons(x, weights, self.layout).chunk(2, -1)
-        # A clamp, with a much cheaper gradient.
-        return mean, nn.functional.hardtanh(log_var, -math.inf, 20)
+        return gaussians(x, weights, self.layout)
 
 
 def squared_error(prediction: Tensor, target: Tensor) -> Tensor:

@@ -64,7 +64,7 @@ def _choose_operation(tensors: tuple[Tensor | None, ...]) -> Callable[..., Tenso
         if tensor.requires_grad and torch.is_grad_enabled():
             # Under torch.func the operation never reaches its backward pass.
             return _refuse_gradient if torch._C._are_functorch_transforms_active() else _score
-        plain = plain and type(tensor) is Tensor and tensor.is_cpu and not tensor.is_neg()
+        plain = plain and type(tensor) is Tensor and (tensor.is_cpu or tensor.is_cuda) and not tensor.is_neg()
     return _run if plain else _score_untracked
 
 
@@ -92,18 +92,17 @@ def _check(mean: Tensor, log_var: Tensor, alpha_tensor: Tensor | None, alpha: fl
         )
 
 
-def _run(mean: Tensor, *arguments: Any) -> Tensor:
-    _check(mean, *arguments)
-    if mean.is_cpu or (mean.is_cuda and selection.uses_cuda_kernel(mean.get_device())):
-        return native.score(mean, *arguments)
-    return _run_reference(mean, *arguments)
+def _run(mean: Tensor, log_var: Tensor, alpha_tensor: Tensor | None, alpha: float, *options: Any) -> Tensor:
+    _check(mean, log_var, alpha_tensor, alpha, *options)
+    has_kernel = mean.is_cpu or (mean.is_cuda and selection.uses_cuda_kernel(mean.get_device()))
+    run = native.score if has_kernel else _run_reference
+    return run(mean, log_var, alpha if alpha_tensor is None else alpha_tensor, *options)
 
 
 def _run_reference(
     mean: Tensor,
     log_var: Tensor,
-    alpha_tensor: Tensor | None,
-    alpha: float,
+    alpha: Tensor | float,
     estimator: str,
     resolution: float,
     weights: Tensor | None,
@@ -118,7 +117,7 @@ def _run_reference(
     found = reference.score(
         mean.float(),
         log_var.float(),
-        alpha if alpha_tensor is None else alpha_tensor,
+        alpha,
         estimator,
         resolution=resolution,
         weights=weights,

@@ -1,6 +1,7 @@
 """Hands checked tensors to the native module."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,63 +17,76 @@ CUDA_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 CPU_DTYPES = CUDA_DTYPES[:2]
 
 
-def score(
+def score(mean: Tensor, log_var: Tensor, alpha: Tensor | float, *options: Any) -> Tensor:
+    """Returns [4, ...]: novelty, entropy, gate and reward."""
+    batch = mean.shape[1:-1]
+    out, rows = mean.new_empty((4, *batch), dtype=torch.float32), math.prod(batch)
+    if rows:
+        problem, _copies = _problem(_as_rows(mean, rows), _as_rows(log_var, rows), out, alpha, *options)
+        _launch(problem, mean.get_device())
+    return out
+
+
+def score_ensemble(
+    ensemble: tuple[Any, ...], outputs: Tensor, alpha: Tensor | float, *options: Any
+) -> Tensor:
+    """The same for the fields of csrc/hopper/ensemble.h. `outputs` gives only the shape of its means."""
+    out = outputs.new_empty(4, outputs.shape[1])
+    problem, _copies = _problem(outputs, outputs, out, alpha, *options)
+    _launch_ensemble(ensemble, problem, outputs.get_device())
+    return out
+
+
+def address(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
+
+
+def _problem(
     mean: Tensor,
     log_var: Tensor,
-    alpha_tensor: Tensor | None,
-    alpha: float,
+    out: Tensor,
+    alpha: Tensor | float,
     estimator: str,
     resolution: float,
-    weights: Tensor | None,
-    competence: Tensor | None,
-    extra_novelty: Tensor | None,
-) -> Tensor:
-    """Returns [4, ...]: novelty, entropy, gate and reward. `alpha_tensor`, if given, replaces `alpha`."""
-    members, *batch, channels = mean.shape
-    rows = math.prod(batch)
-    out = mean.new_empty((4, *batch), dtype=torch.float32)
-    if rows == 0:
-        return out
-
-    # Any copies stay bound to these names until the kernel has been run or queued.
-    mean, log_var = _as_rows(mean, rows), _as_rows(log_var, rows)
-    weights, competence, extra_novelty = map(_as_floats, (weights, competence, extra_novelty))
-    alpha_addresses = (0, 0)
-    if alpha_tensor is not None:
-        if alpha_tensor.is_cpu and not mean.is_cpu:
-            alpha = float(alpha_tensor.item())
-        elif alpha_tensor.dtype == torch.float64:
-            alpha_addresses = (0, alpha_tensor.data_ptr())
-        else:
-            alpha_tensor = alpha_tensor.float()
-            alpha_addresses = (alpha_tensor.data_ptr(), 0)
-
-    problem = (  # The fields of csrc/problem.h.
+    *optional: Tensor | None,
+) -> tuple[tuple[float, ...], object]:
+    """The fields of csrc/problem.h, and what the caller must hold until the kernel is run or queued."""
+    floats = [None if tensor is None else tensor.float().contiguous() for tensor in optional]
+    if not isinstance(alpha, Tensor) or (alpha.is_cpu and not mean.is_cpu):
+        alphas = (float(alpha), 0, 0)
+    elif alpha.dtype == torch.float64:
+        alphas = (0.0, 0, alpha.data_ptr())
+    else:
+        alpha = alpha.float()
+        alphas = (0.0, alpha.data_ptr(), 0)
+    fields = (
         *_locate(mean),
         *_locate(log_var),
-        members,
-        rows,
-        channels,
+        *mean.shape,
         CUDA_DTYPES.index(mean.dtype),
         ESTIMATORS.index(estimator),
-        alpha,
-        *alpha_addresses,
+        *alphas,
         resolution,
-        0 if weights is None else weights.data_ptr(),
-        0 if competence is None else competence.data_ptr(),
-        0 if extra_novelty is None else extra_novelty.data_ptr(),
+        *map(address, floats),
         out.data_ptr(),
     )
-    _launch(problem, mean.get_device())
-    return out
+    return fields, (mean, log_var, alpha, floats)
 
 
 def _launch(problem: tuple[float, ...], device_index: int) -> None:
     if device_index < 0:
         kernels.score_cpu(problem, selection.cpu_kernel(), *threads.available())
     else:
-        # The call that torch.compile's own kernels use; `current_stream` builds an object each time.
-        kernels.score_cuda(problem, device_index, torch._C._cuda_getCurrentRawStream(device_index))
+        kernels.score_cuda(problem, device_index, _stream(device_index))
+
+
+def _launch_ensemble(ensemble: tuple[Any, ...], problem: tuple[float, ...], device_index: int) -> None:
+    kernels.score_ensemble(ensemble, problem, device_index, _stream(device_index))
+
+
+def _stream(device_index: int) -> int:
+    # The call that torch.compile's own kernels use; `current_stream` builds an object each time.
+    return torch._C._cuda_getCurrentRawStream(device_index)
 
 
 def _as_rows(tensor: Tensor, rows: int) -> Tensor:
@@ -80,10 +94,6 @@ def _as_rows(tensor: Tensor, rows: int) -> Tensor:
     if tensor.ndim != 3:
         tensor = tensor.reshape(tensor.shape[0], rows, tensor.shape[-1])
     return tensor if tensor.stride(2) == 1 or tensor.shape[2] == 1 else tensor.contiguous()
-
-
-def _as_floats(tensor: Tensor | None) -> Tensor | None:
-    return None if tensor is None else tensor.float().contiguous()
 
 
 def _locate(tensor: Tensor) -> tuple[int, int, int]:

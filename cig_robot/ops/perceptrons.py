@@ -26,6 +26,10 @@ class Layout(NamedTuple):
     def sizes(self) -> list[int]:
         return [(inputs + 1) * outputs for inputs, outputs in itertools.pairwise(self.widths)]
 
+    @functools.cache  # noqa: B019 (a layout is a few numbers)
+    def size(self) -> int:
+        return sum(self.sizes())
+
     def layers(self, weights: Tensor) -> list[tuple[Tensor, ...]]:
         """Each layer's `[members, inputs, outputs]` weight and `[members, 1, outputs]` bias, as views."""
         pieces = zip(weights.split(self.sizes(), 1), self.widths[:-1], strict=True)
@@ -58,7 +62,7 @@ def _suits_kernel(x: Tensor, weights: Tensor, layout: Layout) -> bool:
     return (
         selection.addressable(x, weights)
         and selection.cpu_kernel() != SLOW_KERNEL
-        and weights.shape[1:] == (size := _size(layout),)
+        and weights.shape[1:] == (size := layout.size(),)
         and size <= MAX_NATIVE_WEIGHTS
         and weights.is_contiguous()
         and x.ndim > 1
@@ -66,11 +70,6 @@ def _suits_kernel(x: Tensor, weights: Tensor, layout: Layout) -> bool:
         and x.shape[-1] == layout.widths[0]
         and x.numel() > 0
     )
-
-
-@functools.cache
-def _size(layout: Layout) -> int:
-    return sum(layout.sizes())
 
 
 @functools.cache

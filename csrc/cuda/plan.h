@@ -62,14 +62,8 @@ void plan_for_size(const Problem& problem, const Card& card, Start start) {
 // Calls start(Variant{}, launch, blocks) for each grid that the problem needs.
 template <class Start>
 void plan(const Problem& problem, Start start, const Card& card = {}) {
-  switch (problem.estimator) {
-    case Estimator::moment:
-      return plan_for_size<Estimator::moment>(problem, card, start);
-    case Estimator::bhattacharyya:
-      return plan_for_size<Estimator::bhattacharyya>(problem, card, start);
-    case Estimator::kl:
-      return plan_for_size<Estimator::kl>(problem, card, start);
-  }
+  with_estimator(problem.estimator,
+                 [&](auto estimator) { plan_for_size<decltype(estimator)::value>(problem, card, start); });
 }
 
 }  // namespace

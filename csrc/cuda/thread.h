@@ -117,6 +117,19 @@ struct WarpTeam {
   }
 };
 
+// Calls visit with the estimator as a type.
+template <class Visit>
+void with_estimator(Estimator estimator, Visit visit) {
+  switch (estimator) {
+    case Estimator::moment:
+      return visit(std::integral_constant<Estimator, Estimator::moment>{});
+    case Estimator::bhattacharyya:
+      return visit(std::integral_constant<Estimator, Estimator::bhattacharyya>{});
+    case Estimator::kl:
+      return visit(std::integral_constant<Estimator, Estimator::kl>{});
+  }
+}
+
 // One compiled kernel.
 template <Estimator E, class Size, int Width>
 struct Variant {

@@ -1,7 +1,6 @@
 """The `kernel` fixture runs `ops.score` on each back end in turn, real or emulated."""
 
 import ctypes
-import functools
 import os
 import shlex
 import struct
@@ -12,7 +11,7 @@ import pytest
 import torch
 
 from cig_robot import ops
-from cig_robot.ops import native, selection
+from cig_robot.ops import ensemble, native, selection
 
 HERE = Path(__file__).parent
 EMULATIONS = {"16-lanes": "sixteen_lanes.cpp", "emulated-cuda": "emulate_cuda.cpp"}
@@ -23,14 +22,14 @@ PROBLEM_LAYOUT = "PqqPqqiqiiidPPdPPPP"  # struct Problem
 def emulation_library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("emulation")
 
-    def build(name):
-        library = folder / f"{name}.so"
+    def build(source):
+        library = folder / f"{source}.so"
         if not library.exists():
             # A card faults on a misaligned load and x86 does not, so trap it.
             flags = "-std=c++17 -O0 -w -Wno-psabi -shared -fPIC -fsanitize=alignment"
             flags += " -fsanitize-undefined-trap-on-error"
             compiler = shlex.split(os.environ.get("CXX", "c++"))
-            sources = ["-I", HERE.parents[1] / "csrc", HERE / EMULATIONS[name]]
+            sources = ["-I", HERE.parents[1] / "csrc", HERE / source]
             subprocess.run([*compiler, *flags.split(), *sources, "-o", library], check=True)
         return library
 
@@ -67,14 +66,14 @@ class Kernel:
 
 
 @pytest.fixture(params=[*ops.build_info()["cpu_kernels_usable"], *EMULATIONS, "cuda"])
-def kernel(request, monkeypatch, emulation_library, opted_in):
+def kernel(request, monkeypatch, emulation_library):
     name = request.param
     if name == "cuda":
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
         assert ops.kernel_name("cuda") == "cuda", "there is a CUDA device, but no kernel was built for it"
     elif name in EMULATIONS:
-        library = ctypes.CDLL(emulation_library(name))
+        library = ctypes.CDLL(emulation_library(EMULATIONS[name]))
         library.score.restype = ctypes.c_bool
 
         def launch(problem, device_index):
@@ -88,17 +87,35 @@ def kernel(request, monkeypatch, emulation_library, opted_in):
     return Kernel(name)
 
 
+@pytest.fixture(params=["emulated-hopper", "hopper"])
+def fused_device(request, monkeypatch, emulation_library):
+    """Where `score_ensemble` runs its one kernel: on a Hopper card, or emulated on the CPU."""
+    if request.param == "hopper":
+        if not (torch.cuda.is_available() and selection.uses_hopper_kernel(torch.device("cuda:0"))):
+            pytest.skip("needs a Hopper card")
+        return "cuda"
+    library = ctypes.CDLL(emulation_library("emulate_hopper.cpp"))
+    library.score.restype, library.scratch_bytes.restype = ctypes.c_bool, ctypes.c_int64
+
+    def listed(widths):
+        return struct.pack(f"{len(widths)}i", *widths), len(widths)
+
+    def launch(fields, problem, device_index):
+        widths, max_log_var, *addresses = fields
+        packed = struct.pack("4P", *addresses), struct.pack(PROBLEM_LAYOUT, *problem)
+        assert library.score(*listed(widths), max_log_var, *packed), "a block's threads fell out of step"
+
+    monkeypatch.setattr(selection, "uses_hopper_kernel", lambda device: True)
+    monkeypatch.setattr(
+        ensemble, "_scratch_bytes", lambda widths, members: library.scratch_bytes(*listed(widths), members)
+    )
+    monkeypatch.setattr(native, "_launch_ensemble", launch)
+    return "cpu"
+
+
 @pytest.fixture(params=ops.ESTIMATORS)
 def estimator(request):
     return request.param
-
-
-@pytest.fixture(autouse=True)
-def opted_in(monkeypatch):
-    """Kernels that are off by default are tested wherever their hardware is."""
-    monkeypatch.setenv(selection.OPT_IN, "1")
-    for name in ("cpu_kernel", "uses_cuda_kernel"):  # Other tests' choices stay as they were cached.
-        monkeypatch.setattr(selection, name, functools.cache(getattr(selection, name).__wrapped__))
 
 
 @pytest.fixture(autouse=True)

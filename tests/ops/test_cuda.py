@@ -18,10 +18,17 @@ def assert_matches_reference(found, mean, log_var, alpha, estimator="moment"):
     torch.testing.assert_close(tuple(found), tuple(expected), rtol=1e-4, atol=1e-9, check_dtype=False)
 
 
-@pytest.mark.parametrize("members", [5, 10, 16])
+@pytest.mark.parametrize("members", [3, 5, 10, 16])
 def test_a_batch_that_fills_the_card(estimator, members):
     mean, log_var = draw(members, 70_001, 48)
     assert_matches_reference(ops.score(mean, log_var, 68.0, estimator), mean, log_var, 68.0, estimator)
+
+
+def test_more_elements_than_32_bits_count():
+    rows = 2**31 // 96 + 3
+    mean = draw(1000, 48).bfloat16().repeat(1, rows // 1000 + 1, 1)[:, :rows]
+    found = ops.score(mean, mean, 68.0)
+    assert_matches_reference([part[-5:] for part in found], mean[:, -5:], mean[:, -5:], 68.0)
 
 
 def test_runs_on_the_callers_stream():
@@ -47,14 +54,13 @@ def test_a_graph_replays_with_new_inputs_and_alpha(estimator):
     assert_matches_reference(found, *inputs, 68.0, estimator)
 
 
-def test_without_the_opt_in_a_card_takes_the_reference(monkeypatch, recwarn):
-    monkeypatch.delenv(selection.OPT_IN)
-    monkeypatch.setattr(selection, "UNPROVEN", ("cuda",))
+def test_a_card_with_no_kernel_takes_the_reference(monkeypatch, recwarn):
+    monkeypatch.setattr(selection, "uses_cuda_kernel", lambda index: False)
     monkeypatch.delattr(native, "_launch")
     inputs = draw(5, 10, 4)
     assert_matches_reference(ops.score(*inputs, 68.0), *inputs, 68.0)
     assert ops.kernel_name("cuda") == "reference"
-    assert selection.OPT_IN in str(recwarn.pop(UserWarning).message)
+    assert "Reinstall" in str(recwarn.pop(UserWarning).message)
 
 
 def test_alpha_may_stay_on_the_cpu():

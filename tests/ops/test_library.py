@@ -126,7 +126,7 @@ def test_a_device_with_no_kernel_warns_and_agrees():
     options = {"resolution": 0.5, "weights": torch.rand(3), "competence": torch.rand(4)}
     options["extra_novelty"] = torch.rand(4)
     with pytest.warns(UserWarning, match="slower PyTorch reference"):
-        found = library._run_reference(mean, log_var, None, alpha, "kl", **options)
+        found = library._run_reference(mean, log_var, alpha, "kl", **options)
     torch.testing.assert_close(found, torch.stack(ops.score(mean, log_var, alpha, "kl", **options)))
     assert ops.kernel_name("mps") == "reference"
 

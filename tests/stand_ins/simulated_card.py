@@ -17,6 +17,8 @@ from simulated_graph import Graph
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from cig_robot.ops import selection
+
 CARD = torch.device("cuda", 0)
 _PROPERTIES = {torch.Tensor.device: CARD, torch.Tensor.is_cpu: False, torch.Tensor.is_cuda: True}
 _READS = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "equal"}
@@ -121,6 +123,8 @@ class Card(TorchFunctionMode):
 def simulated_card():
     with pytest.MonkeyPatch.context() as patch, Card() as card, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "ops.score uses the much slower PyTorch reference")
+        for kernel in ("uses_cuda_kernel", "uses_hopper_kernel"):
+            patch.setattr(selection, kernel, lambda _: False)
         patch.setattr(torch, "Generator", _Generator)
         patch.setattr(torch.cuda, "device_count", lambda: 1)
         patch.setattr(torch.cuda, "current_device", lambda: 0)

@@ -1,8 +1,10 @@
-"""Each way in, on a simulated GPU: no tensor is on the wrong device, and the host seldom waits."""
+"""Each way in, on a GPU, real or simulated: no tensor is on the wrong device, and the host seldom waits."""
 
 import contextlib
+import math
 import runpy
 from pathlib import Path
+from unittest import mock
 
 import gymnasium as gym
 import pytest
@@ -14,7 +16,7 @@ import cig_robot
 from cig_robot.bonuses import BONUSES
 from cig_robot.integrations.gymnasium import BonusWrapper
 from cig_robot.integrations.sb3 import BonusCallback
-from cig_robot.ops import selection
+from cig_robot.models import graphs
 from cig_robot.training.setup import open_env
 from cig_robot.training.trainer import Trainer
 
@@ -36,6 +38,11 @@ def small_trainer(changes):
 def trained(changes):
     with small_trainer(changes) as trainer:
         return [trainer.iterate() for _ in range(6)], trainer.state_dict()["modules"]
+
+
+def trained_without_graphs(changes):
+    with mock.patch.object(graphs, "PLAIN_CALLS", math.inf):
+        return trained(changes)
 
 
 @pytest.mark.parametrize(
@@ -79,28 +86,27 @@ def test_an_update_waits_only_for_its_report(card, changes):
 
 
 @pytest.mark.parametrize(
-    ("changes", "graphs"),
+    ("changes", "replayed_graphs"),
     [({}, 5), ({"env": LIGHT[-1]}, 5), *(({"bonus": bonus}, 4) for bonus in ("rnd", "icm", "vime"))],
     ids=str,
 )
-def test_graphs_are_off_by_default_and_replay_to_the_same_run(card, monkeypatch, changes, graphs):
-    monkeypatch.delenv(selection.OPT_IN, raising=False)
-    plain = trained(changes)
+def test_graphs_replay_to_the_same_run(card, changes, replayed_graphs):
+    plain = trained_without_graphs(changes)
     assert not card.graphs
-    monkeypatch.setattr(selection, "UNPROVEN", ("cuda",))
     replayed = trained(changes)
-    assert sum(graph.replays > 1 for graph in card.graphs) == graphs
+    assert sum(graph.replays > 1 for graph in card.graphs) == replayed_graphs
     assert replayed[0] == plain[0]
     assert all(tensor.equal(plain[1][name]) for name, tensor in replayed[1].items())
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_graphs_replay_on_a_real_card(monkeypatch):
-    figures = []
-    for choice in "01":
-        monkeypatch.setenv(selection.OPT_IN, choice)
-        figures.append(trained({"env": LIGHT[-1], "bonus": "rnd"})[0][-1])
-    assert figures[1] == pytest.approx(figures[0], rel=0.01, abs=1e-4)
+@pytest.mark.parametrize("env", [LIGHT[0], LIGHT[-1]])
+@pytest.mark.parametrize("bonus", [*BONUSES, "epsilon-greedy"])
+def test_graphs_replay_on_a_real_card(env, bonus):
+    changes = {"env": env, "bonus": bonus}
+    assert trained(changes)[0][-1] == pytest.approx(
+        trained_without_graphs(changes)[0][-1], rel=0.01, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(
@@ -114,13 +120,13 @@ def test_graphs_replay_on_a_real_card(monkeypatch):
     ],
     ids=["light", "robot", "scene", "outside", "pixels"],
 )
-def test_a_run_trains_resumes_and_starts_another(card, source, tmp_path, monkeypatch, caplog):
+def test_a_run_trains_resumes_and_starts_another(any_card, source, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     Path("scene.xml").write_text(SCENE)
     settings = {**SMALL, **source, "cig": SMALL_CIG, "progress": False}
     run = cig_robot.train(steps=16, **settings)
     summary = cig_robot.train(resume=run, steps=24, **settings).summary
-    assert (summary["steps"], summary["device"], summary["kernel"]) == (24, "cuda", "reference")
+    assert (summary["steps"], summary["device"], summary["kernel"]) == (24, "cuda", any_card)
     assert cig_robot.train(init_from=run, steps=8, **settings).summary["steps"] == 8
     assert "without evaluation" not in caplog.text
     assert cig_robot.CIG.load(run, "cuda").alpha.is_cuda
@@ -129,7 +135,7 @@ def test_a_run_trains_resumes_and_starts_another(card, source, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("algorithm", [PPO, SAC])
-def test_a_bonus_on_a_card_serves_a_learner_on_the_host(card, algorithm):
+def test_a_bonus_on_a_card_serves_a_learner_on_the_host(any_card, algorithm):
     small = {"n_steps": 16} if algorithm is PPO else {"learning_starts": 12}
     model = algorithm("MlpPolicy", "Pendulum-v1", batch_size=8, device="cpu", **small)
     bonus = cig_robot.CIG(model.observation_space, model.action_space, "cuda", **SMALL_CIG)
@@ -137,7 +143,7 @@ def test_a_bonus_on_a_card_serves_a_learner_on_the_host(card, algorithm):
     assert bonus.rows_seen == 16
 
 
-def test_the_wrapper_brings_rewards_back_to_the_host(card):
+def test_the_wrapper_brings_rewards_back_to_the_host(any_card):
     envs = gym.make_vec("Pendulum-v1", 2)
     envs = BonusWrapper(envs, cig_robot.CIG(envs.single_observation_space, envs.single_action_space, "cuda"))
     envs.reset(seed=0)
