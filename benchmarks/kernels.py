@@ -15,15 +15,10 @@ import torch
 
 from cig_robot import ops
 from cig_robot.ops import selection
-from kernel_sweep import cases, measure, report
+from kernel_sweep import cases, measure, report, timing
 from reporting import RESULTS, processor, write_results
 
 Shape = tuple[int, int, int]  # K, B, D
-
-
-def after_the_card() -> float:
-    torch.cuda.synchronize()
-    return time.perf_counter()
 
 
 def shape_of(text: str) -> Shape:
@@ -71,7 +66,7 @@ def chosen_cases(device: str, options: argparse.Namespace) -> list[cases.Case]:
 
 
 def run(device: str, options: argparse.Namespace) -> None:
-    clock = after_the_card if device == "cuda" else time.perf_counter
+    clock = timing.after_the_card if device == "cuda" else time.perf_counter
     results: list[measure.Result] = []
     for case in chosen_cases(device, options):
         print(f"timing {case}", file=sys.stderr)

@@ -32,5 +32,10 @@ def write_results(name: str, results: dict[str, Any], folder: Path = RESULTS) ->
     (folder / f"{name}.json").write_text(json.dumps(results, indent=1) + "\n")
 
 
+def shown(row: dict[str, Any]) -> dict[str, Any]:
+    print(json.dumps(row), flush=True)
+    return row
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [headings, ["---"] * len(headings), *rows])

@@ -31,7 +31,7 @@ import cig_robot
 from cig_robot.settings import BonusName, Settings
 from cig_robot.settings.batches import BATCHED_WORLDS, OUTSIDE_WORLDS
 from cig_robot.training.trainer import Trainer
-from reporting import installation, write_results
+from reporting import installation, shown, write_results
 
 MAZE, ROBOT, FETCH = "MazeWorld-v3", "RoboManip-v2", "FetchPush-v4"
 # The numbers are of updates.
@@ -135,11 +135,6 @@ def in_fresh_process(env: str) -> dict[str, Any]:
     return json.loads(subprocess.check_output([sys.executable, __file__, "--long-run", env]))
 
 
-def shown(env: str, bonus: str, figures: dict[str, Any]) -> dict[str, Any]:
-    print(env, bonus, json.dumps(figures), sep="\t", flush=True)
-    return {"env": env, "bonus": bonus, **figures}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--long-run", choices=LONG_RUNS, help="print this one run's figures, and stop")
@@ -149,8 +144,11 @@ def main() -> None:
         print(json.dumps(long_run(arguments.long_run, arguments.updates or LONG_RUNS[arguments.long_run])))
         return
     # These come first, since a child's peak memory starts from its parent's.
-    long_runs = [shown(env, "cig", in_fresh_process(env)) for env in LONG_RUNS]
-    rows = [shown(env, bonus, speed(train(env, bonus, updates))) for env, bonus, updates in SHORT_RUNS]
+    long_runs = [shown({"env": env, "bonus": "cig", **in_fresh_process(env)}) for env in LONG_RUNS]
+    rows = [
+        shown({"env": env, "bonus": bonus, **speed(train(env, bonus, updates))})
+        for env, bonus, updates in SHORT_RUNS
+    ]
     write_results("training", {"installation": installation(), "long_runs": long_runs, "rows": rows})
 
 

@@ -22,17 +22,19 @@ EARLY_UPDATES = 10
 QUIET = {"device": "cpu", "threads": 1, "eval_every": 0, "progress": False}
 
 
+def steps_at_target(rows: list[dict[str, float]]) -> int | None:
+    for end in range(EARLY_UPDATES + SMOOTHED_UPDATES, len(rows) + 1):
+        latest = rows[end - SMOOTHED_UPDATES : end]
+        if statistics.fmean(row.get("success_rate", 0) for row in latest) >= TARGET:
+            return int(latest[-1]["steps"])
+    return None
+
+
 def steps_to_target(**settings: Any) -> int | None:
     run = cig_robot.train(steps=STAGE_STEPS, **settings, **QUIET)
-    while True:
-        rows = run.metrics
-        for end in range(EARLY_UPDATES + SMOOTHED_UPDATES, len(rows) + 1):
-            latest = rows[end - SMOOTHED_UPDATES : end]
-            if statistics.fmean(row.get("success_rate", 0) for row in latest) >= TARGET:
-                return int(latest[-1]["steps"])
-        if rows[-1]["steps"] >= MOST_STEPS:
-            return None
-        cig_robot.train(resume=run, steps=rows[-1]["steps"] + STAGE_STEPS, **QUIET)
+    while not (reached := steps_at_target(run.metrics)) and run.summary["steps"] < MOST_STEPS:
+        cig_robot.train(resume=run, steps=run.summary["steps"] + STAGE_STEPS, **QUIET)
+    return reached
 
 
 def measure(seed: int, folder: Path) -> dict[str, int | None]:

@@ -30,17 +30,17 @@ def headline(device: str) -> Case:
 
 
 def standard(device: str) -> list[Case]:
-    main = headline(device)
-    default_bonus = Case(3, 1024, 63, resolution=2.0, weighted=True, compiled=True)
-    half_types = ["bfloat16", "float16"] if device == "cuda" else ["bfloat16"]
+    main, on_card = headline(device), device == "cuda"
+    default_bonus = Case(3, main.rows if on_card else 1024, 63, resolution=2.0, weighted=True, compiled=True)
+    half_types = ["bfloat16", "float16"] if on_card else ["bfloat16"]
     return [
         main,
         replace(main, spread=1.0),
         default_bonus,
         replace(default_bonus, rows=512, channels=40, compiled=False),
         replace(main, channels=3),
-        replace(main, rows=64),
-        replace(main, members=10, rows=main.rows // 4),
+        replace(main, rows=4096 if on_card else 64),
+        replace(main, members=10, rows=main.rows if on_card else main.rows // 4),
         *(Case(members, main.rows // 16, 48, sweep="members") for members in (2, 3, 4, 5, 10, 17, 32)),
         *(Case(5, main.rows // 8, size, sweep="channels") for size in (3, 7, 17, 48, 101, 161, 511, 1024)),
         *(Case(5, rows, 48, sweep="rows") for rows in (1, 7, 64, 1000, 16384, 2**20)),

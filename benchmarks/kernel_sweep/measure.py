@@ -91,7 +91,9 @@ def _copies_of_input(case: Case, device: str) -> Tensor:
     drawn = case.spread * torch.randn(
         2, case.members, min(case.rows, DISTINCT_ROWS), case.channels, device=device
     )
-    inputs = drawn.to(getattr(torch, case.dtype))[:, :, torch.arange(case.rows) % DISTINCT_ROWS]
+    inputs = drawn.to(getattr(torch, case.dtype))[
+        :, :, torch.arange(case.rows, device=device) % DISTINCT_ROWS
+    ]
     count = min(MAX_COPIES, math.ceil(ROTATION_BYTES / inputs.nbytes))
     return inputs.expand(count, *inputs.shape).contiguous()
 

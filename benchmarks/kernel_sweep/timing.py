@@ -2,7 +2,10 @@
 
 import math
 import statistics
+import time
 from collections.abc import Callable
+
+import torch
 
 ROUNDS = 7
 TURN_SECONDS = 0.02
@@ -10,6 +13,21 @@ BUDGET_SECONDS = 0.7  # A slow function sits out the rounds after it has used th
 
 Call = Callable[[], object]
 Clock = Callable[[], float]
+
+
+def after_the_card() -> float:
+    torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def as_graph(call: Call, repeats: int) -> Call:
+    """So many calls in one replay, which leaves only the card's own time."""
+    call()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(repeats):
+            call()
+    return graph.replay
 
 
 def microseconds(contenders: dict[str, Call], clock: Clock) -> dict[str, float]:

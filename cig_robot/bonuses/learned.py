@@ -75,7 +75,7 @@ class LearnedBonus(Bonus[LearnedT]):
         return figures
 
     def _learn(self) -> dict[str, Tensor]:
-        rows = batch_rows(self.settings.batch_size, self._rows_offered)
+        rows = batch_rows(self.settings.batch_size, self._rows_offered, self.device.type)
         steps = math.ceil(self.settings.passes * self._rows_offered / rows)
         self._rows_offered = 0
         total, idle = torch.zeros((), device=self.device), self.fresh_rows() == 0

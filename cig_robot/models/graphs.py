@@ -17,6 +17,8 @@ Method = TypeVar("Method", bound=Callable[..., Tensor])
 
 # Libraries set themselves up in the first calls, and a graph cannot hold that.
 PLAIN_CALLS = 3
+# Each keeps memory of its own, and a caller's batches may take any number of shapes.
+MAX_GRAPHS = 8
 
 
 def graphed(method: Method) -> Method:
@@ -33,8 +35,11 @@ def graphed(method: Method) -> Method:
             return method(module, *inputs)
         # An optimiser moves the weights when it joins them.
         key = (*(tensor.shape for tensor in inputs), *(weights.data_ptr() for weights in module.parameters()))
+        known = graphs.setdefault(module, defaultdict(_Graph))
+        if key not in known and len(known) >= MAX_GRAPHS:
+            return method(module, *inputs)
         with torch.cuda.device(inputs[0].device):
-            return graphs.setdefault(module, defaultdict(_Graph))[key].run(method, module, inputs)
+            return known[key].run(method, module, inputs)
 
     return cast(Method, call)
 
@@ -68,6 +73,7 @@ class _Graph:
             for part in module.modules():
                 if isinstance(part, Randomness):
                     graph.register_generator_state(part.generator)
-            with torch.cuda.graph(graph):
+            # The caller's other threads may go on using the card.
+            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
                 self._output = method(module, *self._inputs)
         return graph

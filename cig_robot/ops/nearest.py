@@ -31,4 +31,9 @@ def reference(queries: Tensor, points: Tensor, rank: int) -> Tensor:
     # The product of (−2q, 1) and (p, |p|²) orders the points by their distance from q.
     lifted = torch.nn.functional.pad(-2 * queries, (0, 1), value=1)
     pieces = lifted.split(max(_DISTANCES // len(points), 1))
-    return torch.cat([(piece @ points.T).topk(rank, largest=False).indices for piece in pieces])
+    return torch.cat([_least(piece @ points.T, rank) for piece in pieces])
+
+
+def _least(values: Tensor, rank: int) -> Tensor:
+    # On a card, `topk` passes over the values several times.
+    return values.argmin(1, keepdim=True) if rank == 1 else values.topk(rank, largest=False).indices

@@ -128,7 +128,9 @@ class PPO(nn.Module):
         searching = 1 - (1 - MIN_SEARCHING) * task_size / (task_size + bonus_size).clamp(min=1e-20)
         advantage -= masked_mean(advantage, valid)
         advantage /= masked_mean(advantage.square(), valid).sqrt() + 1e-8
-        minibatches = math.ceil(valid.numel() / batch_rows(settings.minibatch_size, valid.numel()))
+        minibatches = math.ceil(
+            valid.numel() / batch_rows(settings.minibatch_size, valid.numel(), valid.device.type)
+        )
         weight = valid * (minibatches / valid.sum().clamp(min=1))
         fields = seen.inputs, rollout.sample, seen.log_prob, seen.deviation, advantage, returns, weight
         rows = [field.flatten(0, 1) for field in fields]

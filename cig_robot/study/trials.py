@@ -11,13 +11,14 @@ from cig_robot.models import bound
 from cig_robot.runs import episodes
 from cig_robot.runs.folder import Run
 from cig_robot.settings import MACHINE_SETTINGS
+from cig_robot.settings.batches import BATCHED_WORLDS
 from cig_robot.study.definition import Trial
 from cig_robot.study.keys import fingerprint
 from cig_robot.study.maps import keep_visits
 from cig_robot.study.records import RECORDS_NAME, Record, append_record, figures_in, read_records
 from cig_robot.study.shards import shared_files
 from cig_robot.training.api import train
-from cig_robot.training.setup import open_env
+from cig_robot.training.setup import open_env, worlds_follow_steps
 from cig_robot.training.summary import summarise
 from cig_robot.training.trainer import Trainer
 
@@ -60,9 +61,11 @@ def record_trial(out: Path, keep_checkpoint: bool, trial: Trial) -> Record:
 
 
 def finish_trial(runs: Path, trial: Trial) -> Record:
-    run = run_of(runs, trial)
+    run, settings = run_of(runs, trial), trial.settings
+    if worlds_follow_steps(settings):  # A record must mean the same on any device.
+        settings = settings.changed({"num_envs": BATCHED_WORLDS})
     if run.config_path.exists() and not run.lost_checkpoint:
-        if fingerprint(run.settings) != trial.key:
+        if fingerprint(run.settings) not in (trial.key, fingerprint(settings)):
             raise InputError(f"The settings in {run.path} are no longer the study's. Delete that folder.")
         # Its own settings stand, since the tables of other bonuses may have changed since.
         machine = {name: getattr(trial.settings, name) for name in MACHINE_SETTINGS}
@@ -70,6 +73,6 @@ def finish_trial(runs: Path, trial: Trial) -> Record:
     else:
         if run.path.exists():  # It was killed while it wrote its settings, or its record was deleted.
             shutil.rmtree(run.path)
-        train(settings=trial.settings, out=run.path, progress=False)
+        train(settings=settings, out=run.path, progress=False)
     keep_visits(run)
     return Record.of(trial, run.summary, run.metrics)

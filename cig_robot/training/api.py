@@ -15,13 +15,14 @@ from cig_robot.runs.evaluation import interface_of
 from cig_robot.runs.folder import Run
 from cig_robot.saved.run import PathLike
 from cig_robot.settings import BonusName, Settings, to_toml
+from cig_robot.settings.batches import card_worlds
 from cig_robot.settings.files import starting_settings
 from cig_robot.training.launch import join_ranks
 from cig_robot.training.loop import Loop
 from cig_robot.training.periodic import PeriodicEvaluation, refusing_repeats
 from cig_robot.training.progress import progress_bar
 from cig_robot.training.resume import check_resumable, restore
-from cig_robot.training.setup import EnvMaker, describe_env, open_env, thread_limit
+from cig_robot.training.setup import EnvMaker, describe_env, open_env, thread_limit, worlds_follow_steps
 from cig_robot.training.trainer import Trainer
 from cig_robot.training.warm_start import warm_start
 
@@ -68,6 +69,12 @@ def train(
         log.warning("The [%s] settings have no effect with --bonus %s.", table, settings.bonus)
     if settings.select and settings.bonus_settings is None:
         log.warning("--select has no effect with --bonus %s.", settings.bonus)
+    # The number is saved with the run, which may go on with other steps or on another device.
+    if previous:
+        settings = settings.changed({"num_envs": settings.num_envs or previous.settings.num_envs})
+    elif worlds_follow_steps(settings):
+        usual = card_worlds(settings.steps // ranks.count(), settings.ppo.rollout_steps)
+        settings = settings.changed({"num_envs": usual})
     if previous:
         check_resumable(previous, settings)
     elif out is not None:

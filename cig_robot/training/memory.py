@@ -54,14 +54,16 @@ def _needs(settings: Settings, env: BatchedEnv) -> dict[str, int]:
         settings.bonus_settings,
     )
     rollout = 4 * rows * (_ROLLOUT_COPIES * (observations.size + actions) + 2 * sum(hidden))
-    policy = 2 * _network(seen, hidden, actions, min(batch_rows(settings.ppo.minibatch_size, rows), rows))
+    policy = 2 * _network(
+        seen, hidden, actions, min(batch_rows(settings.ppo.minibatch_size, rows, env.device.type), rows)
+    )
     needs = {
         f"a rollout of {rows:,} steps. Lower --num-envs or --ppo.rollout-steps": rollout,
         "the policy's networks. Lower --policy.hidden": policy,
     }
     if bonus is not None:
         table, options = settings.bonus, vars(bonus)
-        batch = batch_rows(options.get("batch_size", 0), rows)
+        batch = batch_rows(options.get("batch_size", 0), rows, env.device.type)
         member = _network(seen + actions, options["hidden"], seen, batch)
         needs[f"the bonus's networks. Lower the sizes among the --{table} settings"] = (
             options.get("members", 1) * member

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+import cig_envs
 from cig_envs.contract import BatchedEnv
 from cig_envs.noise import add_noise
 from cig_robot.errors import InputError
@@ -42,6 +43,12 @@ def choose_device(name: str) -> torch.device:
     if name == "cuda" and ranks.count() > 1:
         return torch.device("cuda", torch.cuda.current_device())
     return device
+
+
+def worlds_follow_steps(settings: Settings) -> bool:
+    """Whether the number of worlds is left to us, and they all step at once on a card."""
+    batched = settings.mjcf or settings.task or cig_envs.find_id(settings.env)
+    return not settings.num_envs and bool(batched) and choose_device(settings.device).type == "cuda"
 
 
 @contextlib.contextmanager

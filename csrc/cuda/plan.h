@@ -27,11 +27,13 @@ inline bool is_aligned(const Problem& problem, int width) {
 // Few lanes to a row spend the least on shuffles and on idle lanes. More are worth it to read whole cache
 // lines of a long row, and to fill the card when rows are few.
 inline int choose_log2_lanes(const Problem& problem, const Card& card, int width) {
-  constexpr int kSectorBytes = 32, kChannelsPerLane = 12;
+  constexpr int kSectorBytes = 32;
+  // Each lane repeats the work that ends a row, and pairs have much more of that.
+  const int channels_per_lane = problem.estimator == Estimator::moment ? 6 : 12;
   int log2_lanes = 0;
   for (int lanes = 1; lanes < kWarpSize && lanes * width < problem.channels; lanes *= 2, ++log2_lanes) {
     const bool reads_part_of_a_sector = lanes * width * element_size(problem.dtype) < kSectorBytes;
-    const bool row_is_long = problem.channels >= 2 * lanes * kChannelsPerLane;
+    const bool row_is_long = problem.channels >= 2 * lanes * channels_per_lane;
     if (!reads_part_of_a_sector && !row_is_long && problem.rows * lanes >= card.threads_to_fill) break;
   }
   return log2_lanes;
@@ -52,11 +54,17 @@ void plan_grids(const Problem& problem, const Card& card, Start start) {
 // More members leave registers for fewer channels at a time.
 template <Estimator E, class Start>
 void plan_for_size(const Problem& problem, const Card& card, Start start) {
-  if (problem.members == 5) return plan_grids<Variant<E, Members<5, true>, 4>>(problem, card, start);
-  if (problem.members <= 10) {
-    return plan_grids<Variant<E, Members<10>, E == Estimator::moment ? 4 : 2>>(problem, card, start);
+  const auto take = [&](auto kernel) { plan_grids<decltype(kernel)>(problem, card, start); };
+  if constexpr (E == Estimator::moment) {
+    if (problem.members == 3) return take(Variant<E, Members<3, true>, 4, 6>{});
+    if (problem.members == 5) return take(Variant<E, Members<5, true>, 4, 5>{});
+    if (problem.members == 10) return take(Variant<E, Members<10, true>, 4, 3>{});
+    if (problem.members < 10) return take(Variant<E, Members<10>, 2, 4>{});
+  } else {
+    if (problem.members == 5) return take(Variant<E, Members<5, true>, 4, 4>{});
+    if (problem.members <= 10) return take(Variant<E, Members<10>, 2, 2>{});
   }
-  plan_grids<Variant<E, Members<kMaxMembers>, 1>>(problem, card, start);
+  take(Variant<E, Members<kMaxMembers>, 1, 2>{});
 }
 
 // Calls start(Variant{}, launch, blocks) for each grid that the problem needs.

@@ -66,7 +66,8 @@ struct WarpTeam {
           mean[k] = means[k][n];
           log_var[k] = log_vars[k][n];
         });
-        visit(mean, log_var, Real{channel_weights[n]}, true);  // The card's logarithm is cheap.
+        visit(mean, log_var, Real{channel_weights[n]},
+              channel_weights[(n + 1) % N] != channel_weights[n] || n + 1 == N);
       }
     }
   }
@@ -131,11 +132,10 @@ void with_estimator(Estimator estimator, Visit visit) {
 }
 
 // One compiled kernel.
-template <Estimator E, class Size, int Width>
+// `Blocks` fit on a multiprocessor, which caps registers: 128 a thread at four, and 255 at two.
+template <Estimator E, class Size, int Width, int Blocks = 1>
 struct Variant {
-  static constexpr int kWidth = Width;
-  // Blocks to a multiprocessor, which caps registers: 128 a thread at four blocks, and 255 at two.
-  static constexpr int kMinBlocks = Size::kCapacity <= 5 ? 4 : 2;
+  static constexpr int kWidth = Width, kMinBlocks = Blocks;
 
   static CIG_INLINE void run_thread(const Launch& launch) {
     const Problem& problem = launch.problem;

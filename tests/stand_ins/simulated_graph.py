@@ -31,7 +31,7 @@ class Graph(TorchDispatchMode):
         return result
 
     @contextlib.contextmanager
-    def capturing(self):
+    def capturing(self, capture_error_mode):
         """A capture runs nothing, so what it changed is put back."""
         states = [generator.get_state() for generator in self._generators]
         with self:

@@ -17,6 +17,11 @@ from cig_robot.bonuses import BONUSES
 from cig_robot.integrations.gymnasium import BonusWrapper
 from cig_robot.integrations.sb3 import BonusCallback
 from cig_robot.models import graphs
+from cig_robot.settings import batches
+from cig_robot.settings.batches import card_worlds
+from cig_robot.study.definition import Trial
+from cig_robot.study.keys import fingerprint
+from cig_robot.study.trials import finish_trial, run_of
 from cig_robot.training.setup import open_env
 from cig_robot.training.trainer import Trainer
 
@@ -132,6 +137,34 @@ def test_a_run_trains_resumes_and_starts_another(any_card, source, tmp_path, mon
     assert cig_robot.CIG.load(run, "cuda").alpha.is_cuda
     space = run.interface.action_space
     assert cig_robot.load_policy(run, device="cuda")(run.interface.observation_space.sample()) in space
+
+
+@pytest.mark.parametrize(("steps", "worlds"), [(10, 128), (10**6, 128), (5 * 10**6, 512), (10**9, 4096)])
+def test_a_longer_run_takes_more_worlds(steps, worlds):
+    assert card_worlds(steps, rollout_steps=32) == worlds
+
+
+def test_a_run_keeps_the_worlds_that_its_steps_gave_it(any_card, tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "LEAST_UPDATES", 1)
+    small = {"env": LIGHT[0], "bonus": "none", "device": "cuda", "ppo": {"rollout_steps": 2}}
+    settings = cig_robot.Settings().changed(small)
+    run = cig_robot.train(settings=settings, steps=512, out=tmp_path / "run", progress=False)
+    cig_robot.train(settings=settings, resume=run, steps=1024, device="cpu", progress=False)
+    assert (run.settings.num_envs, [row["steps"] for row in run.metrics]) == (256, [512, 1024])
+
+    settings = settings.changed({"steps": 512})
+    trial = Trial("maze", "none", settings, fingerprint(settings))
+    for _ in range(2):  # The second finds the first's folder.
+        finish_trial(tmp_path, trial)
+    assert run_of(tmp_path, trial).settings.num_envs == 128
+
+
+def test_batches_of_ever_new_shapes_get_few_graphs(card):
+    with small_trainer({}) as trainer:
+        for rows in range(1, 2 * graphs.MAX_GRAPHS):
+            for _ in range(graphs.PLAIN_CALLS + 1):
+                assert len(trainer.ppo.act(trainer.rollout.obs[0, :1].expand(rows, -1))) == rows
+    assert len(card.graphs) == graphs.MAX_GRAPHS
 
 
 @pytest.mark.parametrize("algorithm", [PPO, SAC])
