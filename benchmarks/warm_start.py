@@ -1,10 +1,11 @@
 """Steps until RoboManip-v2's default task succeeds 80% of the time: afresh, and after exploring.
 
-python benchmarks/warm_start.py [SEED ...]    # about five minutes a seed; updates results/warm_start.json
+python benchmarks/warm_start.py [SEED ...]    # about seven minutes a seed; updates results/warm_start.json
 """
 
+import argparse
+import itertools
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,11 @@ from typing import Any
 import cig_robot
 from reporting import installation, read_results, write_results
 
-SEEDS = (200, 201, 202)
-EXPLORING_STEPS, STAGE_STEPS, MOST_STEPS = 1_000_000, 100_000, 3_000_000
+SEEDS = range(200, 208)
+EXPLORING_STEPS, STAGE_STEPS, MOST_STEPS = 1_000_000, 100_000, 2_000_000
+# What the exploring run is curious about.
+EXPLORED = {"red_cube": ["cube0*"], "everything": []}
+STARTS = ["fresh", *EXPLORED]
 TARGET = 0.8
 # One update's rate is of only 100 episodes, and would cross the target early by luck.
 SMOOTHED_UPDATES = 5
@@ -37,23 +41,27 @@ def steps_to_target(**settings: Any) -> int | None:
     return reached
 
 
-def measure(seed: int, folder: Path) -> dict[str, int | None]:
-    explored = cig_robot.train(
-        explore_only=True, steps=EXPLORING_STEPS, seed=seed, out=folder / "explored", **QUIET
-    )
-    return {
-        "fresh": steps_to_target(seed=seed, out=folder / "fresh"),
-        "after_exploring": steps_to_target(init_from=explored, out=folder / "warm"),
-    }
+def measure(start: str, seed: int, folder: Path) -> int | None:
+    if start == "fresh":
+        return steps_to_target(seed=seed, out=folder / "fresh")
+    exploring = {"explore_only": True, "select": EXPLORED[start], "steps": EXPLORING_STEPS}
+    explored = cig_robot.train(seed=seed, out=folder / "explored", **exploring, **QUIET)
+    return steps_to_target(init_from=explored, out=folder / "warm")
 
 
 def main() -> None:
-    seeds = read_results("warm_start").get("seeds", {})
-    for seed in map(int, sys.argv[1:] or SEEDS):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("seeds", nargs="*", type=int, default=SEEDS, metavar="SEED")
+    parser.add_argument("--start", choices=STARTS, action="append", help="by default, each")
+    options = parser.parse_args()
+    for seed, start in itertools.product(options.seeds, options.start or STARTS):
         with tempfile.TemporaryDirectory() as folder:
-            seeds[str(seed)] = measure(seed, Path(folder))
-        print(seed, seeds[str(seed)], flush=True)
-        write_results("warm_start", {"installation": installation(), "seeds": seeds})
+            steps = measure(start, seed, Path(folder))
+        print(seed, start, steps, flush=True)
+        # Read only now, since another process may be measuring other seeds.
+        seeds = read_results("warm_start").get("seeds", {})
+        seeds.setdefault(str(seed), {})[start] = steps
+        write_results("warm_start", {"installation": installation(), "seeds": dict(sorted(seeds.items()))})
 
 
 if __name__ == "__main__":

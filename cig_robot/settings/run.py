@@ -49,7 +49,7 @@ class Settings(ScaleSettings):
     device: str = "auto"
     """auto, cpu, cuda or cuda:N."""
     num_envs: Annotated[int, Range(0, 2**20)] = 0
-    """Environments that step together. 0 takes 128 of ours or of a scene, and 64 of any other."""
+    """Environments that step together. 0 takes 128 of ours or of a scene (more on a GPU), else 64."""
     workers: Annotated[int, Range(0, 1024)] = 0
     """Processes that step an outside environment. 0 steps it in this one."""
     threads: Annotated[int, Range(0, 1024)] = 0
