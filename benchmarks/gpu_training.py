@@ -40,7 +40,7 @@ RUNS: dict[str, dict[str, Any]] = {
     "robot": {},
     "robot-wide": {"steps": LONG // 4, "num_envs": 16_384},
     "robot-paper": {"steps": LONG // 4, "num_envs": MOST_CARD_WORLDS, "bonus": "cig-paper"},
-    **{f"robot-long-{seed}": {"steps": LONG, "seed": seed} for seed in (200, 201, 202)},
+    **{f"robot-long-{seed}": {"steps": LONG, "seed": seed} for seed in (200, 201)},
 }
 WARM_UP, PEER_UPDATES = 5, 10
 DEFAULTS = Settings()

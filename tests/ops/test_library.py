@@ -152,7 +152,7 @@ def test_each_cpu_kernel_runs_or_is_refused(name, monkeypatch):
 
 def test_no_function_is_shared_between_instruction_sets(emulation_library):
     # The linker keeps one copy of a weak symbol, and it could be the one that needs AVX-512.
-    command = ["nm", "--defined-only", "--demangle", emulation_library("16-lanes")]
+    command = ["nm", "--defined-only", "--demangle", emulation_library("sixteen_lanes.cpp")]
     symbols = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert any("score_rows_avx512" in symbol for symbol in symbols)
     assert [symbol for symbol in symbols if symbol.split()[1] == "W"] == []
