@@ -36,6 +36,12 @@ class _Network(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         return self.perceptron(self.encoder(inputs) if self.encoder else inputs)
 
+    def ignore(self, columns: Tensor) -> None:
+        """Zero the weights on these columns, a mask over all but the pixels."""
+        weight, _ = self.perceptron.layers()[0]
+        inputs = torch.arange(weight.shape[1], device=weight.device)
+        weight[:, (inputs[self.encoder.kept] if self.encoder else inputs)[columns]] = 0
+
     def last_layer(self) -> tuple[Tensor, Tensor]:
         """The `[features, outputs]` weight and the `[outputs]` bias, as views to write to."""
         weight, bias = self.perceptron.layers()[-1]

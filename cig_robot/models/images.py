@@ -48,7 +48,13 @@ class ImageEncoder(nn.Module):
             _Convolutions(array, features, gain) if isinstance(array, Image) else nn.Identity()
             for array in arrays
         )
-        self.size = sum(features if isinstance(array, Image) else array.size for array in arrays)
+        # For each output, whether it is a column that was kept.
+        self.kept = [
+            kept
+            for array in arrays
+            for kept in ([False] * features if isinstance(array, Image) else [True] * array.size)
+        ]
+        self.size = len(self.kept)
 
     def forward(self, columns: Tensor) -> Tensor:
         parts = zip(self.networks, columns.split(self._sizes, -1), strict=True)

@@ -85,6 +85,10 @@ class Normaliser(nn.Module):
         gain = self.moments.variance.sqrt().clamp(min=self.MIN_STD).reciprocal()
         return self.moments.mean.float(), torch.where(self.moments.count > 1, gain, 1).float()
 
+    def constants(self) -> Tensor:
+        """Which of the whitened columns have come out as nothing but 0, near enough."""
+        return self.moments.variance.sqrt() < self.MIN_STD / 100
+
     def forward(self, rows: Tensor) -> Tensor:
         return (rows - self.centre).mul_(self.gain).clamp_(-self.clip, self.clip)
 

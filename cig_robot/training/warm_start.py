@@ -25,6 +25,8 @@ def warm_start(trainer: Trainer, source: SavedRun) -> None:
         raise InputError(f"Cannot start from {source.path}: {mismatch}.\nUse an environment like that run's.")
     with source.fitting("Give the networks the sizes that they have in that run's config.toml."):
         load_learning(policy, weights, fresh=(type(policy.distribution),))
+        # Their weights are still random, and another task's goal would come out as a huge value.
+        policy.actor.ignore(policy.normaliser.constants())
         same = (trained, source.settings.select) == (trainer.settings.bonus, trainer.settings.select)
         if bonus is not None and same:
             load_learning(bonus, source.read_checkpoint()["bonus"], fresh=(Optimiser, PerWorld, Randomness))

@@ -1,6 +1,8 @@
 import operator
 import shutil
 
+import gymnasium as gym
+import numpy as np
 import pytest
 import torch
 
@@ -37,6 +39,34 @@ def test_the_policy_and_bonus_carry_over_and_the_rest_is_fresh(explored):
 
     for part in ("policy.distribution", "critic", "ppo.actor_optimiser", "bonus.optimiser", "bonus.random"):
         assert_equal(*(operator.attrgetter(part)(trainer).state_dict() for trainer in (warm, cold)))
+
+
+class FixedGoal(gym.Env):
+    action_space = gym.spaces.Box(-1, 1, (2,))
+
+    def __init__(self, camera):
+        entries = {"arm": gym.spaces.Box(-1, 1, (2,)), "goal": gym.spaces.Box(-9, 9, (2,))}
+        pixels = {"camera": gym.spaces.Box(0, 255, (8, 8, 3), np.uint8)} if camera else {}
+        self.observation_space = gym.spaces.Dict(entries | pixels, seed=0)
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample() | {"goal": np.float32([0.3, -7.1])}, {}
+
+    def step(self, action):
+        return self.reset()[0], float(action[0]), False, False, {}
+
+
+@pytest.mark.parametrize("camera", [False, True])
+def test_a_value_that_never_varied_may_change_without_upsetting_the_policy(camera, tmp_path):
+    small = {"num_envs": 2, "workers": 0, "bonus": "none", "device": "cpu", "eval_every": 0}
+    source = cig_robot.train(lambda: FixedGoal(camera), steps=128, out=tmp_path, progress=False, **small)
+    with open_env(source.settings, lambda: FixedGoal(camera)) as env:
+        warm = Trainer(source.settings, env)
+        warm_start(warm, SavedRun(source))
+        obs = env.reset(seed=0)
+    moved, trained = obs | {"goal": obs["goal"] + 0.1}, cig_robot.load_policy(source)
+    assert (trained(moved) - trained(obs)).abs().max() > 0.01
+    torch.testing.assert_close(warm.policy(moved), trained(obs), rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize("bonus", BONUSES)
