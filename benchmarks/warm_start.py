@@ -13,7 +13,7 @@ from typing import Any
 import cig_robot
 from reporting import installation, read_results, write_results
 
-SEEDS = range(200, 216)
+SEEDS = range(200, 212)
 EXPLORING_STEPS, STAGE_STEPS, MOST_STEPS = 1_000_000, 100_000, 2_000_000
 # What the exploring run is curious about.
 EXPLORED = {"red_cube": ["cube0*"], "everything": []}

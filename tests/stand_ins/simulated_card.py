@@ -133,6 +133,10 @@ def simulated_card():
         patch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=2**34))
         patch.setattr(torch.cuda, "device", contextlib.nullcontext)
         patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+        # Torch's own optimisers ask the real driver for it.
+        patch.setattr(
+            torch.accelerator, "current_stream", lambda: SimpleNamespace(is_capturing=lambda: False)
+        )
         patch.setattr(torch.cuda, "CUDAGraph", card.new_graph)
         patch.setattr(torch.cuda, "graph", Graph.capturing)
         yield card

@@ -2,12 +2,14 @@
 
 import multiprocessing
 import signal
+import sys
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from itertools import pairwise
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from multiprocessing.util import Finalize
 from typing import Any
 
@@ -35,14 +37,15 @@ class WorkerWorlds(Worlds):
         bounds = [num_envs * worker // workers for worker in range(workers + 1)]
         self._shares = [slice(start, stop) for start, stop in pairwise(bounds)]
         self._pipes: list[Connection] = []
-        self.processes: list[multiprocessing.Process] = []
+        self.processes: list[BaseProcess] = []
         # At exit multiprocessing would send SIGTERM, which workers ignore, and then wait for them.
         self._stop = Finalize(self, _stop, args=(self._pipes, self.processes), exitpriority=0)
+        context = _context()
         for share in self._shares:
-            ours, theirs = multiprocessing.Pipe()
+            ours, theirs = context.Pipe()
             self._pipes.append(ours)
-            make_share = partial(_make_share, make_world, share)
-            process = multiprocessing.Process(
+            make_share: Any = partial(_make_share, make_world, share)
+            process = context.Process(
                 target=_serve, args=(CloudpickleWrapper(make_share), theirs, self._pipes), daemon=True
             )
             process.start()
@@ -99,11 +102,18 @@ class WorkerWorlds(Worlds):
         return result
 
 
+def _context() -> Any:
+    """Under Python 3.14's default, each worker would load torch and run the user's script again."""
+    default, *_ = multiprocessing.get_all_start_methods()
+    method = multiprocessing.get_start_method(allow_none=True) or default
+    return multiprocessing.get_context("fork" if sys.platform == "linux" and method == default else method)
+
+
 def _join(batches: Sequence[Any]) -> Any:
     return map_leaves(lambda *arrays: np.concatenate(arrays), *batches)
 
 
-def _stop(pipes: Sequence[Connection], processes: Sequence[multiprocessing.Process]) -> None:
+def _stop(pipes: Sequence[Connection], processes: Sequence[BaseProcess]) -> None:
     for pipe in pipes:
         # Other forked processes may hold this pipe open, so closing it is not enough.
         with suppress(OSError):

@@ -89,7 +89,7 @@ def _parts(model: mujoco.MjModel, kind: str, index: int) -> dict[str, tuple[str,
     """For each attribute of a named element, the field that holds it, and where."""
 
     def span(starts: np.ndarray, total: int) -> slice:
-        return slice(*np.append(starts, total)[index : index + 2])
+        return slice(*[*starts, total][index : index + 2])
 
     if kind == "joint":
         return {

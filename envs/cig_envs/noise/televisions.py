@@ -183,5 +183,5 @@ def _with_button(space: Any) -> gym.Space[Any]:
 
 
 def _append(box: Any, low: Any, high: Any) -> spaces.Box:
-    lows, highs = np.append(box.low, low), np.append(box.high, high)
-    return spaces.Box(lows.astype(box.dtype), highs.astype(box.dtype), dtype=box.dtype)
+    low, high = np.asarray(low, box.dtype), np.asarray(high, box.dtype)
+    return spaces.Box(np.append(box.low, low), np.append(box.high, high), dtype=box.dtype)

@@ -63,7 +63,7 @@ def generate_layout(rng: np.random.Generator, task: str, difficulty: Difficulty)
         if np.linalg.norm(np.array(obstacles) - place, axis=1).min() > 0.085:
             places.append(place)
     if task == "push":
-        height = half_sizes[0]
+        height: float = half_sizes[0]
     elif task == "stack":
         height = 2 * half_sizes[1] + half_sizes[0]
     else:

@@ -64,3 +64,18 @@ print(len(env.reset(seed=0)), flush=True)
     # The workers inherit the output pipes, so this returns only when all of them have gone.
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert (result.returncode, result.stdout, result.stderr) == (status, "2\n", "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a script needs a guard")
+def test_workers_do_not_run_the_script_again(tmp_path):
+    (tmp_path / "script.py").write_text("""
+import multiprocessing, gymnasium as gym
+from cig_robot.training.envs import make_env
+multiprocessing.Lock()  # As a progress bar would. It fixes the start method.
+print("once", flush=True)
+make_env(lambda: gym.make("CartPole-v1"), 2, "cpu", {}, workers=2).close()
+""")
+    result = subprocess.run(
+        [sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=120
+    )
+    assert (result.stdout, result.stderr) == ("once\n", "")
