@@ -89,7 +89,7 @@ function(add_cuda_kernel name source architectures)
 endfunction()
 
 # Its matrix instructions exist on Hopper alone.
-if(architectures MATCHES "(^|;)(90|all|native)" AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.3)
+if(architectures MATCHES "(^|;)(90|all|native)" AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
   add_cuda_kernel(ensemble_hopper csrc/hopper/ensemble.cu 90a-real)
   target_compile_definitions(_cig_kernels PRIVATE CIG_WITH_HOPPER)
 endif()

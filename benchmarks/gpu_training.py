@@ -102,7 +102,7 @@ class PeerWorlds(VecEnv):
         return self.get_observations(), step.reward, done, {"time_outs": step.truncated}
 
 
-def peer_rate(worlds: int, device: str = "cuda") -> dict[str, Any]:
+def peer_rate(worlds: int) -> dict[str, Any]:
     """With our networks, epochs and batch sizes, and no logging."""
     ppo, rows = DEFAULTS.ppo, DEFAULTS.ppo.rollout_steps * worlds
     network = {"class_name": "MLPModel", "hidden_dims": DEFAULTS.policy.hidden, "obs_normalization": True}
@@ -114,14 +114,14 @@ def peer_rate(worlds: int, device: str = "cuda") -> dict[str, Any]:
         "algorithm": {
             "class_name": "PPO",
             "num_learning_epochs": ppo.epochs,
-            "num_mini_batches": rows // batch_rows(ppo.minibatch_size, rows, device),
+            "num_mini_batches": rows // batch_rows(ppo.minibatch_size, rows, "cuda"),
             "rnd_cfg": {**rnd, "num_outputs": 32, "weight": 1.0, "state_normalization": True},
         },
         "actor": {**network, "distribution_cfg": {"class_name": "GaussianDistribution"}},
         "critic": network,
     }
     with contextlib.redirect_stdout(io.StringIO()):
-        runner = OnPolicyRunner(PeerWorlds(cig_envs.make_core(ROBOT, worlds, device)), config, device=device)
+        runner = OnPolicyRunner(PeerWorlds(cig_envs.make_core(ROBOT, worlds, "cuda")), config, device="cuda")
         runner.learn(1)
         start = after_the_card()
         runner.learn(PEER_UPDATES)

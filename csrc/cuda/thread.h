@@ -66,8 +66,7 @@ struct WarpTeam {
           mean[k] = means[k][n];
           log_var[k] = log_vars[k][n];
         });
-        visit(mean, log_var, Real{channel_weights[n]},
-              channel_weights[(n + 1) % N] != channel_weights[n] || n + 1 == N);
+        visit(mean, log_var, Real{channel_weights[n]}, true);  // The card's logarithm is cheap.
       }
     }
   }

@@ -71,10 +71,7 @@ template <class Start>
 void choose_variant(const Problem& problem, Start start) {
   with_estimator(problem.estimator, [&](auto estimator) {
     constexpr Estimator E = decltype(estimator)::value;
-    if constexpr (E == Estimator::moment) {
-      if (problem.members == 3) return start(Variant<E, Members<3, true>, 4>{});
-    }
-    if (problem.members == 5) return start(Variant<E, Members<5, true>, 4>{});
+    if (problem.members <= 5) return start(Variant<E, Members<5>, 4>{});
     start(Variant<E, Members<kMaxFusedMembers>, 2>{});
   });
 }

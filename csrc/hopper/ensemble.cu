@@ -8,7 +8,6 @@ namespace cig::hopper {
 namespace {
 
 __global__ void __launch_bounds__(kThreads) pack_kernel(const __grid_constant__ Forward forward) {
-  let_next_kernel_start();
   pack_chunk(forward);
 }
 
@@ -29,12 +28,7 @@ struct StartOnStream {
                                kSharedBytes),
           "reserve shared memory");
     pack_kernel<<<dim3(plan.stream_chunks, kGroups), kThreads, 0, stream>>>(fused.forward);
-    // It starts, and reads its inputs, while the weights are being packed.
-    cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
-    early.val.programmaticStreamSerializationAllowed = 1;
-    const size_t shared_bytes = plan.shared_bytes(fused.block_rows);
-    const cudaLaunchConfig_t config{fused.blocks(), kThreads, shared_bytes, stream, &early, 1};
-    cudaLaunchKernelEx(&config, ensemble_kernel<Kernel>, fused);
+    ensemble_kernel<Kernel><<<fused.blocks(), kThreads, plan.shared_bytes(fused.block_rows), stream>>>(fused);
   }
 };
 

@@ -25,9 +25,8 @@ class Warpgroup {
   // Rows past `rows` are computed from zeros.
   CIG_INLINE void run(int64_t first_row, int rows) {
     const Plan& plan = forward_.plan;
-    load_inputs(first_row, rows);
-    wait_for_previous_kernel();
     fetch();
+    load_inputs(first_row, rows);
     publish_to_tensor_cores();
 
     // By a shuffle, so that the compiler knows it to be the same over the warp.
@@ -42,7 +41,8 @@ class Warpgroup {
         if (exists)
           multiply(member, layer, slot, layer ? hidden : inputs, layer ? plan.team_size : plan.input_tiles);
         __syncthreads();  // A hidden layer overwrites the one before it.
-        if (exists) store_hidden(hidden + slot * kTileBytes);
+        if (exists)
+          store(hidden + slot * kTileBytes, kPieceStride, kPieceBytes, 0, {kLargestHalf, kLargestHalf});
         publish_to_tensor_cores();
       }
       for (int tile = slot; exists && tile < plan.output_tiles; tile += plan.team_size) {
@@ -54,11 +54,10 @@ class Warpgroup {
   }
 
  private:
-  // One chunk ahead, which hides the cache's delay behind the products. Any further ones would share its
-  // scoreboard, so that waiting for the first would wait for all.
+  // Always one chunk ahead, which hides the cache's delay behind the products and the stores.
   CIG_INLINE void fetch() {
     CIG_UNROLL
-    for (int step = 0; step < kSteps; ++step) next_.steps[step] = read_once(stream_ + step * kGroupThreads);
+    for (int step = 0; step < kSteps; ++step) next_.steps[step] = __ldcg(stream_ + step * kGroupThreads);
     stream_ += kSteps * kGroupThreads;
   }
 
@@ -74,7 +73,7 @@ class Warpgroup {
         const auto read = [&](int input) { return row < rows && input < width ? __ldg(source + input) : 0; };
         const int input = piece * kPiece + 2 * pair;
         reinterpret_cast<uint32_t*>(shared_ + piece * kPieceStride + row * kPieceBytes)[pair] =
-            to_halves(read(input), read(input + 1));
+            to_finite_halves(read(input), read(input + 1));
       }
     }
   }
@@ -90,28 +89,23 @@ class Warpgroup {
     for (; chunks > 0; --chunks, activations += kTileBytes) {
       const Chunk chunk = next_;
       fetch();
-      add_chunk(chunk, activations);
-    }
-  }
-
-  CIG_INLINE void add_chunk(const Chunk& chunk, uint32_t activations) {
-    for (Sums& sums : sums_) pin(sums);
-    begin_products();
-    CIG_UNROLL
-    for (int step = 0; step < kSteps; ++step) {
+      for (Sums& sums : sums_) pin(sums);
+      begin_products();
       CIG_UNROLL
-      for (int t = 0; t < RowTiles; ++t) {
-        add_products(sums_[t], chunk.steps[step],
-                     activations + 2 * step * kPieceStride + t * kTile * kPieceBytes, kPieceStride);
+      for (int step = 0; step < kSteps; ++step) {
+        CIG_UNROLL
+        for (int t = 0; t < RowTiles; ++t) {
+          add_products(sums_[t], chunk.steps[step],
+                       activations + 2 * step * kPieceStride + t * kTile * kPieceBytes, kPieceStride);
+        }
       }
+      finish_products();
+      for (Sums& sums : sums_) pin(sums);
     }
-    finish_products();
-    for (Sums& sums : sums_) pin(sums);
   }
 
-  // round(first, second, side) makes a word of two rows' values.
-  template <class Round>
-  CIG_INLINE void store(uint32_t start, int piece_stride, int row_stride, Round round) const {
+  CIG_INLINE void store(uint32_t start, int piece_stride, int row_stride, float low,
+                        const float (&high)[2]) const {
     const uint32_t address = start + stored_piece() * piece_stride + stored_row() * row_stride;
     CIG_UNROLL
     for (int row = 0; row < kRows; row += 16) {
@@ -119,15 +113,10 @@ class Warpgroup {
       CIG_UNROLL
       for (int w = 0; w < 4; ++w) {
         const float* pair = sums_[row / kTile][row % kTile / 8 + w / 2][w % 2];
-        words[w] = round(pair[0] + biases_[w % 2], pair[1] + biases_[w % 2], w % 2);
+        words[w] = to_halves(pair[0] + biases_[w % 2], pair[1] + biases_[w % 2], low, high[w % 2]);
       }
       store_pieces(address + row * row_stride, words);
     }
-  }
-
-  CIG_INLINE void store_hidden(uint32_t start) const {
-    store(start, kPieceStride, kPieceBytes,
-          [](float first, float second, int) { return to_rectified_halves(first, second); });
   }
 
   // Outputs are [row, feature], as the score reads them.
@@ -135,11 +124,11 @@ class Warpgroup {
     const int means = forward_.plan.padded_channels - tile * kTile;
     // Both ends are multiples of 16, so a whole warp is past the last output or none of it is.
     if (thread_output(0) >= means + forward_.plan.padded_channels) return;
-    store(start + 2 * tile * kTile, kPieceBytes, forward_.plan.output_row_bytes,
-          [&](float first, float second, int side) {
-            const float highest = thread_output(side) < means ? kLargestHalf : forward_.max_log_var;
-            return lesser_halves(to_halves(first, second), to_halves(highest, highest));
-          });
+    const auto highest = [&](int side) {
+      return thread_output(side) < means ? kLargestHalf : forward_.max_log_var;
+    };
+    store(start + 2 * tile * kTile, kPieceBytes, forward_.plan.output_row_bytes, -kLargestHalf,
+          {highest(0), highest(1)});
   }
 
   const Forward& forward_;

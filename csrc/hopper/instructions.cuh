@@ -8,37 +8,10 @@
 namespace cig::hopper {
 namespace {
 
-// Two float16, each as large as it can be where the value is larger.
-CIG_INLINE uint32_t to_halves(float first, float second) {
-  uint32_t pair;
-  asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
-  return pair;
+CIG_INLINE uint32_t to_halves(float first, float second, float low, float high) {
+  const __half2 pair = __floats2half2_rn(first, second);
+  return bit_cast<uint32_t>(__hmin2_nan(__hmax2_nan(pair, __float2half2_rn(low)), __float2half2_rn(high)));
 }
-
-CIG_INLINE uint32_t to_rectified_halves(float first, float second) {
-  uint32_t pair;
-  asm("cvt.rn.relu.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
-  return pair;
-}
-
-// It keeps a NaN.
-CIG_INLINE uint32_t lesser_halves(uint32_t a, uint32_t b) {
-  return bit_cast<uint32_t>(__hmin2_nan(bit_cast<__half2>(a), bit_cast<__half2>(b)));
-}
-
-// Each block reads a word once, so the first-level cache would only lose what else it holds.
-CIG_INLINE uint4 read_once(const uint4* address) {
-  uint4 words;
-  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
-               : "l"(address)
-               : "memory");
-  return words;
-}
-
-// The next kernel on the stream may start once this is called, and waits for this one's end by the other.
-CIG_INLINE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
-CIG_INLINE void wait_for_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
 // The tensor cores read shared memory by a path of their own, which a plain barrier does not order.
 CIG_INLINE void publish_to_tensor_cores() {

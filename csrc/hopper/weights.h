@@ -6,6 +6,10 @@
 namespace cig::hopper {
 namespace {
 
+CIG_INLINE uint32_t to_finite_halves(float first, float second) {
+  return to_halves(first, second, -kLargestHalf, kLargestHalf);
+}
+
 struct Forward {
   Plan plan;
   float max_log_var;
@@ -46,7 +50,7 @@ CIG_INLINE void pack_chunk(const Forward& forward) {
       return exists ? forward.weight(member, layer, input, tile * kTile + thread_output(w % 2)) : 0;
     };
     const int input = chunk * kTile + step * kStepInputs + thread_input(w);
-    words[w] = to_halves(read(input), read(input + 1));
+    words[w] = to_finite_halves(read(input), read(input + 1));
   }
   forward.stream(group)[(blockIdx.x * kSteps + step) * kGroupThreads] = {words[0], words[1], words[2],
                                                                          words[3]};

@@ -13,25 +13,17 @@ std::vector<char> shared;
 
 uint32_t __cvta_generic_to_shared(const char* address) { return address - shared.data(); }
 float __ldg(const float* address) { return *address; }
-uint4 read_once(const uint4* address) { return *address; }
+uint4 __ldcg(const uint4* address) { return *address; }
 
 uint32_t to_half(float x) {
   if (std::isnan(x)) return 0x7fff;
-  x = std::clamp(x, -65504.0f, 65504.0f);
   const int exponent = std::max(std::ilogb(x), -14);
   const int steps = std::nearbyint(std::ldexp(std::abs(x), 10 - exponent));
   return std::signbit(x) << 15 | (((exponent + 14) << 10) + steps);
 }
 
-uint32_t to_halves(float first, float second) { return to_half(first) | to_half(second) << 16; }
-
-uint32_t to_rectified_halves(float first, float second) {
-  return to_halves(std::max(first, 0.0f), std::max(second, 0.0f));
-}
-
-uint32_t lesser_halves(uint32_t a, uint32_t b) {
-  const auto lesser = [&](int shift) { return std::min(__half2float(a >> shift), __half2float(b >> shift)); };
-  return to_halves(lesser(0), lesser(16));
+uint32_t to_halves(float first, float second, float low, float high) {
+  return to_half(std::clamp(first, low, high)) | to_half(std::clamp(second, low, high)) << 16;
 }
 
 // The tests' time goes here.
@@ -42,7 +34,6 @@ const std::vector<float> halves = [] {
 }();
 
 void publish_to_tensor_cores() { __syncthreads(); }
-void wait_for_previous_kernel() {}
 void begin_products() {}
 void finish_products() {}
 void pin(float (&)[8][2][2]) {}
