@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -155,7 +156,9 @@ def test_a_flag_given_only_at_the_end_stays_afterwards():
 
 
 def test_vector_environments_keep_their_own_size():
-    for make in (lambda: gym.make_vec("CartPole-v1", 3), lambda: AsyncVectorEnv([Counter] * 3)):
+    # Only a forked process knows the classes of this file.
+    in_processes = partial(AsyncVectorEnv, [Counter] * 3, context="fork")
+    for make in (lambda: gym.make_vec("CartPole-v1", 3), in_processes):
         env = make_env(make, 8, "cpu", {})
         steps = [step for _, step in rollout(env, [[1, 1, 1]] * 15)]
         env.close()
