@@ -39,7 +39,7 @@ class Worlds(VecEnv):
         return self.get_observations(), torch.tensor(reward).float(), torch.tensor(done), extras
 
 
-def make_runner(env, steps_per_env=32, log_dir=None):
+def make_runner(env, steps_per_env=32, log_dir=None, device="cpu"):
     network = {"class_name": "MLPModel", "hidden_dims": [64, 64], "obs_normalization": True}
     config = {
         "num_steps_per_env": steps_per_env,
@@ -49,7 +49,7 @@ def make_runner(env, steps_per_env=32, log_dir=None):
         "actor": {**network, "distribution_cfg": {"class_name": "GaussianDistribution"}},
         "critic": network,
     }
-    return OnPolicyRunner(env, config, log_dir)
+    return OnPolicyRunner(env, config, log_dir, device)
 
 
 if __name__ == "__main__":

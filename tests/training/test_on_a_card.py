@@ -15,6 +15,7 @@ from torch.nn.utils import parameters_to_vector
 import cig_robot
 from cig_robot.bonuses import BONUSES
 from cig_robot.integrations.gymnasium import BonusWrapper
+from cig_robot.integrations.rsl_rl import add_bonus
 from cig_robot.integrations.sb3 import BonusCallback
 from cig_robot.models import graphs
 from cig_robot.settings import batches
@@ -25,7 +26,8 @@ from cig_robot.study.trials import finish_trial, run_of
 from cig_robot.training.setup import open_env
 from cig_robot.training.trainer import Trainer
 
-PIXELS = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "from_pixels.py"))["KeyAndDoor"]
+EXAMPLES = Path(__file__).parents[2] / "examples"
+PIXELS = runpy.run_path(str(EXAMPLES / "from_pixels.py"))["KeyAndDoor"]
 LIGHT = ["MazeWorld-v3", "CausalChains-v1", "NoisyGridWorld", "ComboPuzzle", "OpenField-Sparse"]
 SMALL = {"device": "cuda", "num_envs": 2, "workers": 0, "ppo": {"rollout_steps": 4}}
 SMALL_CIG = {"places": 64, "replay_size": 64}
@@ -181,3 +183,21 @@ def test_the_wrapper_brings_rewards_back_to_the_host(any_card):
     envs = BonusWrapper(envs, cig_robot.CIG(envs.single_observation_space, envs.single_action_space, "cuda"))
     envs.reset(seed=0)
     assert (envs.step(envs.action_space.sample())[-1]["bonus"] > 0).all()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_rsl_rl_trains_and_restores_its_bonus_on_a_real_card(tmp_path):
+    example = runpy.run_path(str(EXAMPLES / "rsl_rl_ppo.py"))
+
+    def make():
+        worlds = example["Worlds"](lambda: gym.make("Pendulum-v1", max_episode_steps=5), 4)
+        runner = example["make_runner"](worlds, 8, str(tmp_path), "cuda")
+        return runner, add_bonus(runner, **SMALL_CIG)
+
+    (runner, bonus), (resumed, restored) = make(), make()
+    runner.learn(6)
+    resumed.load(str(tmp_path / "model_5.pt"))
+    assert restored.ensemble.weights.is_cuda
+    assert restored.ensemble.weights.equal(bonus.ensemble.weights)
+    resumed.learn(6)
+    assert restored.rows_seen == 2 * bonus.rows_seen == 2 * 6 * 8 * 4
