@@ -1,6 +1,6 @@
 """Steps until RoboManip-v2's default task succeeds 80% of the time: afresh, and after exploring.
 
-python benchmarks/warm_start.py [SEED ...]    # about seven minutes a seed; updates results/warm_start.json
+python benchmarks/warm_start.py [SEED ...]    # about twenty minutes a seed; updates results/warm_start.json
 """
 
 import argparse
@@ -14,10 +14,16 @@ import cig_robot
 from reporting import installation, read_results, write_results
 
 SEEDS = range(200, 212)
-EXPLORING_STEPS, STAGE_STEPS, MOST_STEPS = 1_000_000, 100_000, 2_000_000
-# What the exploring run is curious about.
-EXPLORED = {"red_cube": ["cube0*"], "everything": []}
-STARTS = ["fresh", *EXPLORED]
+STAGE_STEPS, MOST_STEPS = 100_000, 2_000_000
+TRAIL = {"select": ["cube0.x", "cube0.y"], "cig": {"trail": 0.03}}
+# For each start, the settings and the steps of exploring that come first.
+STARTS: dict[str, tuple[dict[str, Any], int]] = {
+    "fresh": ({}, 0),
+    "everything": ({}, 1_000_000),
+    "red_cube": ({"select": ["cube0*"]}, 1_000_000),
+    "fresh_trail": (TRAIL, 0),
+    "trail": (TRAIL, 1_500_000),
+}
 TARGET = 0.8
 # One update's rate is of only 100 episodes, and would cross the target early by luck.
 SMOOTHED_UPDATES = 5
@@ -42,9 +48,10 @@ def steps_to_target(**settings: Any) -> int | None:
 
 
 def measure(start: str, seed: int, folder: Path) -> int | None:
-    if start == "fresh":
-        return steps_to_target(seed=seed, out=folder / "fresh")
-    exploring = {"explore_only": True, "select": EXPLORED[start], "steps": EXPLORING_STEPS}
+    settings, exploring_steps = STARTS[start]
+    if not exploring_steps:
+        return steps_to_target(seed=seed, out=folder / "fresh", **settings)
+    exploring = {"explore_only": True, "steps": exploring_steps, **settings}
     explored = cig_robot.train(seed=seed, out=folder / "explored", **exploring, **QUIET)
     return steps_to_target(init_from=explored, out=folder / "warm")
 

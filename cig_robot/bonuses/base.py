@@ -147,6 +147,11 @@ class Bonus(nn.Module, ABC, Generic[SettingsT]):
         """Whether a step's reward already tells where it leads, so that a short discount serves best."""
         return False
 
+    @property
+    def pays_late(self) -> bool:
+        """Whether the reward comes long after the steps that earn it, so that a long discount serves best."""
+        return False
+
     def fresh_rows(self) -> Tensor:
         """How many valid rows have been observed since the last update, on all ranks."""
         return self.rows_seen - self.rows_learnt

@@ -16,6 +16,7 @@ from cig_robot.models.distinct import on_distinct_rows
 from cig_robot.models.networks import GaussianEnsemble, in_chunks, squared_error
 from cig_robot.models.noise_filter import NoiseFilter
 from cig_robot.models.statistics import Moments
+from cig_robot.models.trail import Trail
 from cig_robot.ops.ensemble import score_ensemble
 from cig_robot.settings import CIGSettings
 from cig_robot.spaces import Levers
@@ -23,6 +24,8 @@ from cig_robot.spaces import Levers
 FIGURES = ("disagreement", "rarity", "prospect", "novelty", "learnability", "competence")
 # Of the atlas's novelty, this share is for what lies ahead, and the rest for where the step ends.
 PROSPECT_SHARE = 1 / 3
+# With a trail the atlas leads, since the members disagree most about a blow.
+TRAIL_ATLAS_WEIGHT = 8.0
 # Below this the likelihood's gradient would grow without bound on whatever is predicted exactly.
 VARIANCE_FLOOR = 0.05
 # A channel that is noise keeps this much of its loss, so that it can yet prove predictable.
@@ -54,6 +57,15 @@ class CIG(DynamicsBonus[CIGSettings]):
         return (self.settings.members,)
 
     @property
+    def needs_episodes(self) -> bool:
+        return self.trail is not None
+
+    @property
+    def pays_late(self) -> bool:
+        # Keeping hold of an object pays only through the marks still to come.
+        return self.trail is not None
+
+    @property
     def plans_ahead(self) -> bool:
         # With continuous actions, places are too coarse for routes to steer each step.
         return self.settings.progress_weight > 0 and self.discrete
@@ -70,6 +82,10 @@ class CIG(DynamicsBonus[CIGSettings]):
         self.noise = NoiseFilter(size) if settings.noise_filter else None
         self.discrete = discrete = not isinstance(self.actions, Levers)
         self.atlas_weight = settings.discrete_atlas_weight if discrete else settings.continuous_atlas_weight
+        self.trail = None
+        if settings.trail:
+            self.trail = Trail(self.observations.selected_size, settings.trail)
+            self.atlas_weight = TRAIL_ATLAS_WEIGHT
         choices = self.actions.size if discrete else 0
         mapped = self.atlas_weight or settings.progress_weight
         self.atlas = Atlas(settings.places, size, choices) if mapped else None
@@ -86,6 +102,10 @@ class CIG(DynamicsBonus[CIGSettings]):
         else:
             chosen = action if self.discrete else None
             reading = self.atlas(obs, next_obs, self._metric, valid if remember else None, chosen)
+        if self.trail is not None:
+            ends = self._denoised(torch.stack([batch.obs, batch.next_obs])) * weights
+            fresh = self.trail(*self.observations.selected(ends), batch.done, batch.valid, remember).flatten()
+            reading = Reading(reading.rarity * fresh, reading.prospect * fresh, reading.progress)
         recalled = self.exchange[0] * reading.rarity + self.exchange[1] * reading.prospect
         competence = torch.exp(-settings.beta * q_variance) * (
             1 + settings.progress_weight * reading.progress

@@ -73,6 +73,10 @@ class PPO(nn.Module):
         """Its reward already says which step leads on, and a long horizon would only add noise to that."""
         self.gammas[BONUS], self.lambdas[BONUS] = self.settings.planned_gamma, self.settings.planned_lambda
 
+    def double_bonus_horizon(self) -> None:
+        self.gammas[BONUS].sqrt_()
+        self.lambdas[BONUS].sqrt_()
+
     @graphed
     def act(self, obs: Tensor) -> Tensor:
         """A sample of the policy for each row of observation columns."""

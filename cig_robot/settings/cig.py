@@ -32,6 +32,8 @@ class CIGSettings(LearnedSettings):
     """The atlas's mean novelty, where the ensemble's is 1, when actions are discrete."""
     continuous_atlas_weight: Weight = 1.0
     """The same when actions are continuous."""
+    trail: Weight = 0.0
+    """Pay for taking what is selected this far, in its own units, from all that the episode has visited."""
     progress_weight: Share = 0.8
     """Competence is multiplied by 1 + this × the step's progress towards rare places, from −1 to 1."""
     noise_filter: bool = True

@@ -7,8 +7,9 @@ from torch import nn
 
 
 def load_learning(module: nn.Module, saved: Mapping[str, Any], fresh: tuple[type[nn.Module], ...]) -> None:
-    """Load `saved`, except into the parts of the kinds that stay `fresh`."""
-    state = dict(saved)
+    """Load `saved`, except into the parts of the kinds that stay `fresh`. Parts now off are left out."""
+    present = module.state_dict()
+    state = {name: value for name, value in saved.items() if name in present}
     for name, part in module.named_modules():
         if isinstance(part, fresh):
             state |= part.state_dict(prefix=f"{name}.")

@@ -11,6 +11,7 @@ from cig_robot.bonuses.learned import MAX_REPLAY_BYTES
 from cig_robot.bonuses.view import IMAGE_FEATURES
 from cig_robot.errors import InputError
 from cig_robot.models.noise_filter import MAX_BLOCK
+from cig_robot.models.trail import MARKS
 from cig_robot.settings import Settings
 from cig_robot.settings.baselines import E3BSettings, RE3Settings
 from cig_robot.settings.batches import batch_rows
@@ -84,8 +85,11 @@ def _stores(settings: Settings, seen: int, actions: int, worlds: int) -> dict[st
     if isinstance(bonus, LearnedSettings):
         replay = min(4 * bonus.replay_size * (2 * seen + actions), MAX_REPLAY_BYTES)
         needs[f"the replay buffer. Lower --{table}.replay-size"] = replay
+    if isinstance(bonus, CIGSettings) and bonus.trail:
+        # Sized for the whole observation, since what is selected is not yet known.
+        needs["the trail. Lower --num-envs"] = 4 * _STORE_COPIES * worlds * MARKS * seen
     if isinstance(bonus, CIGSettings) and (
-        bonus.discrete_atlas_weight or bonus.continuous_atlas_weight or bonus.progress_weight
+        bonus.discrete_atlas_weight or bonus.continuous_atlas_weight or bonus.progress_weight or bonus.trail
     ):
         # Up to a quarter as many newcomers are compared in pairs, in float64 and twice in float32.
         pairs = 16 * (bonus.places // 4) ** 2

@@ -42,6 +42,8 @@ class Trainer:
             self.bonus = make_bonus(settings, *spaces, device, env.observation_names)
         if self.bonus is not None and self.bonus.plans_ahead:
             self.ppo.trust_planned_bonus()
+        if self.bonus is not None and self.bonus.pays_late:
+            self.ppo.double_bonus_horizon()
         for label in policy.observations.skipped:
             log.warning("Skipping %s, which is text.", label)
         self.episodes = Episodes(env.num_envs, EPISODE_WINDOW).to(device)

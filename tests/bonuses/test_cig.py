@@ -168,3 +168,15 @@ def test_without_novelty_the_new_pays_what_the_known_does(teach, rollout):
         == bonus.score(*rollout()).unique().tolist()
         != [0]
     )
+
+
+def test_a_trail_pays_for_carrying_what_is_selected_somewhere_else(teach, rollout):
+    def moving(speed, channel=0):
+        path = torch.randn(1, 8, 6).repeat(33, 1, 1)
+        path[..., channel] += speed * torch.arange(33)[:, None]
+        return path[:-1], rollout(32)[1], path[1:], (torch.arange(32) == 31)[:, None].expand(32, 8)
+
+    bonus = teach(CIG(6, 2, select="0:2", trail=0.1, **SMALL), 20, lambda: moving(0.03 * torch.randn(8)))
+    carried = bonus.score(*moving(0.03)).sum()
+    assert carried > 3 * bonus.score(*moving(0)).sum()
+    assert carried > 3 * bonus.score(*moving(0.03, channel=4)).sum()

@@ -33,13 +33,17 @@ SMALL = {
 }
 
 
-@pytest.fixture(params=BONUSES)
+VARIANTS = {name: {"bonus": name} for name in BONUSES} | {"trail": {"cig": {"trail": 0.5}}}
+
+
+@pytest.fixture(params=VARIANTS)
 def make(request):
-    defaults = Settings(bonus=request.param).bonus_settings
+    chosen = Settings().changed(VARIANTS[request.param])
+    defaults = chosen.bonus_settings
     settings = defaults.changed({name: value for name, value in SMALL.items() if hasattr(defaults, name)})
 
     def build(observations=OBSERVATIONS, actions=ACTIONS, **keywords):
-        return BONUSES[request.param](observations, actions, settings=settings, **keywords)
+        return BONUSES[chosen.bonus](observations, actions, settings=settings, **keywords)
 
     return build
 

@@ -79,6 +79,7 @@ def test_the_stand_in_counts_reads(card, read):
         *({"env": env} for env in LIGHT),
         *({"bonus": bonus} for bonus in [*BONUSES, "epsilon-greedy"]),
         *({"noise": noise} for noise in ("television", "remote", "sensors")),
+        {"cig": SMALL_CIG | {"trail": 0.1}},
     ],
     ids=str,
 )

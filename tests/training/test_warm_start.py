@@ -83,6 +83,14 @@ def test_every_bonus_loads_alone_and_starts_a_run_with_more_worlds(train, tmp_pa
     assert (run.summary["steps"], BONUSES[bonus].load(run).rows_seen) == (40, 72)
 
 
+@pytest.mark.parametrize(("before", "after"), [(0, 0.1), (0.1, 0.1), (0.1, 0)])
+def test_a_carried_bonus_may_gain_or_lose_its_trail(train, before, after):
+    source = train("source", cig={"trail": before}, steps=32)
+    run = train(init_from=source, cig={"trail": after}, num_envs=5, steps=40)
+    bonus = cig_robot.CIG.load(run)
+    assert (bonus.rows_seen, bonus.needs_episodes) == (72, bool(after))
+
+
 def test_another_bonus_starts_afresh(explored, tmp_path):
     run = cig_robot.train(init_from=explored, bonus="rnd", steps=32, out=tmp_path / "next", progress=False)
     assert cig_robot.RND.load(run).rows_seen == 32
