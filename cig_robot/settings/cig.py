@@ -33,7 +33,7 @@ class CIGSettings(LearnedSettings):
     continuous_atlas_weight: Weight = 1.0
     """The same when actions are continuous."""
     trail: Weight = 0.0
-    """Pay for taking what is selected this far, in its own units, from all that the episode has visited."""
+    """Pay for carrying what is selected over new ground, this far in its own units at a time. 0 is off."""
     progress_weight: Share = 0.8
     """Competence is multiplied by 1 + this × the step's progress towards rare places, from −1 to 1."""
     noise_filter: bool = True

@@ -266,9 +266,10 @@ def test_a_success_that_ends_the_episode_is_not_put_off(make_trainer, bonus):
         (Corridor, {"bonus": "rnd"}, 0.96),
         (Corridor, {"bonus": "cig-paper"}, 0.96),
         (Counter, {}, 0.95),
+        (Counter, {"cig": {"trail": 0.1}}, 0.95**0.5),
     ],
 )
-def test_only_a_bonus_that_plans_gets_the_short_horizon(make_trainer, maker, changes, gamma):
+def test_the_horizon_suits_the_bonus(make_trainer, maker, changes, gamma):
     assert make_trainer(maker, **changes).ppo.gammas.tolist() == pytest.approx([0.99, gamma])
 
 

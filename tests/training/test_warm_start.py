@@ -91,6 +91,12 @@ def test_a_carried_bonus_may_gain_or_lose_its_trail(train, before, after):
     assert (bonus.rows_seen, bonus.needs_episodes) == (72, bool(after))
 
 
+def test_a_carried_bonus_may_lose_its_noise_filter(train):
+    run = train(init_from=train("source", steps=32), cig={"noise_filter": False}, steps=32)
+    bonus = cig_robot.CIG.load(run)
+    assert (bonus.rows_seen, bonus.noise) == (64, None)
+
+
 def test_another_bonus_starts_afresh(explored, tmp_path):
     run = cig_robot.train(init_from=explored, bonus="rnd", steps=32, out=tmp_path / "next", progress=False)
     assert cig_robot.RND.load(run).rows_seen == 32
