@@ -10,6 +10,7 @@ from cig_robot import ops
 from cig_robot.bonuses.base import Transitions
 from cig_robot.bonuses.dynamics import DynamicsBonus
 from cig_robot.bonuses.learned import Sample
+from cig_robot.errors import InputError
 from cig_robot.models import bound, ranks
 from cig_robot.models.atlas import Atlas, Reading
 from cig_robot.models.distinct import on_distinct_rows
@@ -24,8 +25,8 @@ from cig_robot.spaces import Levers
 FIGURES = ("disagreement", "rarity", "prospect", "novelty", "learnability", "competence")
 # Of the atlas's novelty, this share is for what lies ahead, and the rest for where the step ends.
 PROSPECT_SHARE = 1 / 3
-# With a trail the atlas leads, since the members disagree most about a blow.
-TRAIL_ATLAS_WEIGHT = 8.0
+# Few steps are fresh, and they must outweigh the members, who disagree most about a blow.
+TRAIL_GAIN = 100
 # Below this the likelihood's gradient would grow without bound on whatever is predicted exactly.
 VARIANCE_FLOOR = 0.05
 # A channel that is noise keeps this much of its loss, so that it can yet prove predictable.
@@ -84,8 +85,9 @@ class CIG(DynamicsBonus[CIGSettings]):
         self.atlas_weight = settings.discrete_atlas_weight if discrete else settings.continuous_atlas_weight
         self.trail = None
         if settings.trail:
+            if not self.atlas_weight:
+                raise InputError("A trail multiplies the atlas's novelty, so the atlas's weight cannot be 0.")
             self.trail = Trail(self.observations.selected_size, settings.trail)
-            self.atlas_weight = TRAIL_ATLAS_WEIGHT
         choices = self.actions.size if discrete else 0
         mapped = self.atlas_weight or settings.progress_weight
         self.atlas = Atlas(settings.places, size, choices) if mapped else None
@@ -102,11 +104,11 @@ class CIG(DynamicsBonus[CIGSettings]):
         else:
             chosen = action if self.discrete else None
             reading = self.atlas(obs, next_obs, self._metric, valid if remember else None, chosen)
+        recalled = self.exchange[0] * reading.rarity + self.exchange[1] * reading.prospect
         if self.trail is not None:
             ends = self._denoised(torch.stack([batch.obs, batch.next_obs])) * weights
             fresh = self.trail(*self.observations.selected(ends), batch.done, batch.valid, remember).flatten()
-            reading = Reading(reading.rarity * fresh, reading.prospect * fresh, reading.progress)
-        recalled = self.exchange[0] * reading.rarity + self.exchange[1] * reading.prospect
+            recalled *= TRAIL_GAIN * fresh
         competence = torch.exp(-settings.beta * q_variance) * (
             1 + settings.progress_weight * reading.progress
         )
@@ -187,6 +189,8 @@ class CIG(DynamicsBonus[CIGSettings]):
             exchange[1] *= PROSPECT_SHARE
             self.exchange.copy_(torch.where(self.fresh_rows() > 0, exchange, self.exchange))
             figures["reach"] = self.atlas.reach.clone()
+        if self.trail is not None:
+            figures["freshness"] = self.trail.take_mean()
         figures |= super()._learn()
         self._learn_alpha()
         if self.settings.novelty == "bound":

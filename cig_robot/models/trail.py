@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from cig_robot.models.per_world import PerWorld
+from cig_robot.models.statistics import Moments
 
 # An episode remembers this many of its latest marks.
 MARKS = 64
@@ -24,6 +25,7 @@ class Trail(nn.Module):
         self.marks = PerWorld(torch.zeros(MARKS, size))
         # The steps that the next mark will have taken, or 0 before an episode's first.
         self.waited = PerWorld(torch.zeros(()))
+        self.latest = Moments(1)
 
     def forward(self, starts: Tensor, ends: Tensor, done: Tensor, valid: Tensor, remember: bool) -> Tensor:
         """Freshness from 0 to 1, for steps between `[steps, worlds, size]` points.
@@ -41,7 +43,14 @@ class Trail(nn.Module):
             waits.append(waited * fresh)
             marks = torch.where(fresh[:, None, None], torch.cat([end, marks[:, :-1]], 1), marks)
             waited.masked_fill_(fresh, 0).add_(counts).masked_fill_(ended, 0)
+        freshness = torch.stack(waits).div_(PACE).clamp_(max=1).square_()
         if remember:
+            self.latest.add(freshness, valid)
             self.marks.write(marks)
             self.waited.write(waited)
-        return torch.stack(waits).div_(PACE).clamp_(max=1).square_()
+        return freshness
+
+    def take_mean(self) -> Tensor:
+        """The mean freshness of the steps remembered since the last call."""
+        self.latest.fade(0)
+        return self.latest.mean[0].float()

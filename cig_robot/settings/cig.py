@@ -32,8 +32,8 @@ class CIGSettings(LearnedSettings):
     """The atlas's mean novelty, where the ensemble's is 1, when actions are discrete."""
     continuous_atlas_weight: Weight = 1.0
     """The same when actions are continuous."""
-    trail: Weight = 0.0
-    """Pay for carrying what is selected over new ground, this far in its own units at a time. 0 is off."""
+    trail: Annotated[float, Range(0, 10**9)] = 0.0
+    """Pay for carrying what is selected over new ground, this far in four steps. 0 is off."""
     progress_weight: Share = 0.8
     """Competence is multiplied by 1 + this × the step's progress towards rare places, from −1 to 1."""
     noise_filter: bool = True

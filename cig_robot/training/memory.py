@@ -89,7 +89,7 @@ def _stores(settings: Settings, seen: int, actions: int, worlds: int) -> dict[st
         # Sized for the whole observation, since what is selected is not yet known.
         needs["the trail. Lower --num-envs"] = 4 * _STORE_COPIES * worlds * MARKS * seen
     if isinstance(bonus, CIGSettings) and (
-        bonus.discrete_atlas_weight or bonus.continuous_atlas_weight or bonus.progress_weight or bonus.trail
+        bonus.discrete_atlas_weight or bonus.continuous_atlas_weight or bonus.progress_weight
     ):
         # Up to a quarter as many newcomers are compared in pairs, in float64 and twice in float32.
         pairs = 16 * (bonus.places // 4) ** 2

@@ -6,6 +6,7 @@ from cig_robot.errors import InputError
 from cig_robot.models.optimiser import Optimiser
 from cig_robot.models.per_world import PerWorld
 from cig_robot.models.randomness import Randomness
+from cig_robot.models.trail import Trail
 from cig_robot.runs.evaluation import interface_of
 from cig_robot.saved.run import SavedRun
 from cig_robot.training.loading import load_learning
@@ -29,7 +30,8 @@ def warm_start(trainer: Trainer, source: SavedRun) -> None:
         policy.actor.ignore(policy.normaliser.constants())
         same = (trained, source.settings.select) == (trainer.settings.bonus, trainer.settings.select)
         if bonus is not None and same:
-            load_learning(bonus, source.read_checkpoint()["bonus"], fresh=(Optimiser, PerWorld, Randomness))
+            fresh = Optimiser, PerWorld, Randomness, Trail
+            load_learning(bonus, source.read_checkpoint()["bonus"], fresh)
             log.info("Starting from the policy and the bonus of %s.", source.path)
         else:
             log.info("Starting from the policy of %s, without its bonus (%s).", source.path, trained)

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from cig_robot import CIG
+from cig_robot.errors import InputError
 from cig_robot.models.bound import paper_bound, sampled_information
 from cig_robot.settings import PAPER
 
@@ -180,3 +181,21 @@ def test_a_trail_pays_for_carrying_what_is_selected_somewhere_else(teach, rollou
     carried = bonus.score(*moving(0.03)).sum()
     assert carried > 3 * bonus.score(*moving(0)).sum()
     assert carried > 3 * bonus.score(*moving(0.03, channel=4)).sum()
+
+
+def test_a_rollout_with_no_fresh_step_does_not_silence_the_next_ones(teach, rollout):
+    def walking(stride=0.01):
+        path = (stride * torch.randn(33, 8, 6)).cumsum(0)
+        return path[:-1], rollout(32)[1], path[1:], (torch.arange(32) == 31)[:, None].expand(32, 8)
+
+    bonus = teach(CIG(6, 2, trail=0.05, **SMALL), 10, walking)
+    usual = bonus.observe(*walking()).mean()
+    assert bonus.update()["freshness"] > 0.01
+    bonus.observe(*walking(stride=1e-4))
+    assert bonus.update()["freshness"] == 0
+    assert teach(bonus, 2, walking).score(*walking()).mean() > usual / 10
+
+
+def test_a_trail_that_could_pay_nothing_is_refused():
+    with pytest.raises(InputError, match="atlas's weight"):
+        CIG(6, 2, trail=0.1, continuous_atlas_weight=0)
