@@ -26,7 +26,7 @@ FIGURES = ("disagreement", "rarity", "prospect", "novelty", "learnability", "com
 # Of the atlas's novelty, this share is for what lies ahead, and the rest for where the step ends.
 PROSPECT_SHARE = 1 / 3
 # Few steps are fresh, and they must outweigh the members, who disagree most about a blow.
-TRAIL_GAIN = 100
+DISCRETE_TRAIL_GAIN, CONTINUOUS_TRAIL_GAIN = 10, 100
 # Below this the likelihood's gradient would grow without bound on whatever is predicted exactly.
 VARIANCE_FLOOR = 0.05
 # A channel that is noise keeps this much of its loss, so that it can yet prove predictable.
@@ -108,7 +108,7 @@ class CIG(DynamicsBonus[CIGSettings]):
         if self.trail is not None:
             ends = self._denoised(torch.stack([batch.obs, batch.next_obs])) * weights
             fresh = self.trail(*self.observations.selected(ends), batch.done, batch.valid, remember).flatten()
-            recalled *= TRAIL_GAIN * fresh
+            recalled *= (DISCRETE_TRAIL_GAIN if self.discrete else CONTINUOUS_TRAIL_GAIN) * fresh
         competence = torch.exp(-settings.beta * q_variance) * (
             1 + settings.progress_weight * reading.progress
         )

@@ -23,7 +23,7 @@ class ScoredSampling:
         if bonus.needs_episodes:
             raise InputError(
                 f"{type(bonus).__name__} rewards steps within an episode, and {type(model).__name__} "
-                "replays them shuffled. Use another bonus, or PPO."
+                "replays them shuffled. Use PPO, or another bonus, such as CIG with no trail."
             )
         if isinstance(model.replay_buffer, NStepReplayBuffer):
             raise InputError("A bonus scores single steps, and n-step samples skip some. Use n_steps=1.")
